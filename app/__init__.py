@@ -1,0 +1,1 @@
+"""Predilect: a self-hosted recommendation service."""

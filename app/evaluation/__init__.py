@@ -1,0 +1,1 @@
+"""Scores on held-out data: splits, metrics, comparison, tuning and reports."""

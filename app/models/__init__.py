@@ -1,0 +1,1 @@
+"""Fitting: training data goes in, and the arrays of a snapshot come out."""

@@ -1,0 +1,1 @@
+"""Ingesting, serving and training, on top of the store."""
