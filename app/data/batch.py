@@ -1,0 +1,74 @@
+"""Feedback on its way into the store, and the rule for a repeated pair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from app.data.arrays import Doubles, Ints, Kinds, Longs, Seconds
+from app.data.feedback import Kind
+
+# Times are Unix milliseconds, or one of these. Each sorts where it ranks against a dated row.
+UNDATED = -1
+ON_ARRIVAL = np.iinfo(np.int64).max
+
+
+class FeedbackRow(NamedTuple):
+    user_id: str
+    item_id: str
+    kind: Kind
+    value: float
+    time: int
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Checked rows in the order written. `users` and `items` index the lists of distinct ids."""
+
+    user_ids: Sequence[str]
+    item_ids: Sequence[str]
+    users: Ints
+    items: Ints
+    kinds: Kinds
+    values: Doubles
+    times: Longs
+
+    @classmethod
+    def of(cls, rows: Sequence[FeedbackRow]) -> "Batch":
+        users: dict[str, int] = {}
+        items: dict[str, int] = {}
+        user_numbers = [users.setdefault(row.user_id, len(users)) for row in rows]
+        item_numbers = [items.setdefault(row.item_id, len(items)) for row in rows]
+        return cls(
+            list(users),
+            list(items),
+            np.array(user_numbers, np.int32),
+            np.array(item_numbers, np.int32),
+            np.array([row.kind for row in rows], np.uint8),
+            np.array([row.value for row in rows], np.float64),
+            np.array([row.time for row in rows], np.int64),
+        )
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+
+USER_SHIFT = 32
+KIND_SHIFT = 29
+
+
+def slots(users: Ints | Longs, kinds: Kinds, items: Ints | Longs) -> Longs:
+    """One number for each user, kind and item, sorting in that order. A slot holds one row."""
+    return users.astype(np.int64) << USER_SHIFT | kinds.astype(np.int64) << KIND_SHIFT | items
+
+
+def winners(row_slots: Longs, times: Longs | Seconds) -> Longs:
+    """The row that keeps each slot, in slot order: the later time, then the later row."""
+    order = np.lexsort((times, row_slots))
+    return order[np.flatnonzero(np.diff(row_slots[order], append=-1))]
+
+
+def to_seconds(times: Longs) -> Seconds:
+    """Times as models see them: whole seconds, and 0 for undated."""
+    return np.clip(times // 1000, 0, np.iinfo(np.uint32).max).astype(np.uint32)

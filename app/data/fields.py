@@ -1,0 +1,82 @@
+"""What an id, a title, a tag and a timestamp may be, in JSON, paths and files alike."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta
+
+MOST_ID_BYTES = 255
+MOST_TITLE_LENGTH = 1000
+MOST_TAGS = 100
+CONTROL_CHARACTERS = r"[\x00-\x1f\x7f-\x9f]"
+
+# As seconds this is the year 5138, and as milliseconds 1973, so the two never overlap in practice.
+MILLISECONDS_FROM = 10**11
+MOST_AHEAD_MS = 86_400_000
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_LAST_MS = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
+_has_control_character = re.compile(CONTROL_CHARACTERS).search
+_is_number = re.compile(r"-?\d+(\.\d+)?").fullmatch
+
+
+def parse_tag(text: object) -> str:
+    if not isinstance(text, str):
+        raise ValueError("must be a string")
+    if not 0 < len(text.encode()) <= MOST_ID_BYTES:
+        raise ValueError(f"must be 1 to {MOST_ID_BYTES} bytes long")
+    if _has_control_character(text):
+        raise ValueError("must not hold control characters")
+    return text
+
+
+def parse_id(value: object) -> str:
+    if type(value) is not str and type(value) is not int:
+        raise ValueError("must be a string or an integer")
+    if value in (".", ".."):
+        raise ValueError("must not be '.' or '..', which cannot stand in a URL")
+    return parse_tag(str(value))
+
+
+def parse_title(text: object) -> str:
+    if not isinstance(text, str):
+        raise ValueError("must be a string")
+    if len(text) > MOST_TITLE_LENGTH:
+        raise ValueError(f"must be at most {MOST_TITLE_LENGTH} characters long")
+    if b"\0" in text.encode():
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+def parse_time(value: object) -> int:
+    """Unix milliseconds, from Unix seconds or milliseconds or ISO 8601 (UTC without a zone)."""
+    if isinstance(value, str) and _is_number(value):
+        value = float(value)
+    if type(value) is int or type(value) is float:
+        milliseconds = value if value >= MILLISECONDS_FROM else value * 1000
+    else:
+        try:
+            moment = datetime.fromisoformat(value)  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            raise ValueError("must be Unix seconds or milliseconds, or ISO 8601") from None
+        milliseconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MILLISECOND
+    if not 0 <= milliseconds <= _LAST_MS:
+        raise ValueError("must lie between the years 1970 and 9999")
+    return round(milliseconds)
+
+
+def parse_past_time(value: object) -> int:
+    milliseconds = parse_time(value)
+    if milliseconds > now_ms() + MOST_AHEAD_MS:
+        raise ValueError("must not be more than a day ahead")
+    return milliseconds
+
+
+def format_time(milliseconds: int) -> str:
+    moment = _EPOCH + milliseconds * _MILLISECOND
+    precision = "milliseconds" if milliseconds % 1000 else "seconds"
+    return moment.isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000

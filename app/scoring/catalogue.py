@@ -1,0 +1,95 @@
+"""The live catalogue in memory, and the one check of what may appear in a list."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+
+from app.data.arrays import Ints, Kinds, Mask
+from app.data.feedback import History, Kind
+from app.data.items import Item
+from app.scoring.jit import kernel
+
+_CACHED_TAG_MASKS = 64
+_RATING, _PURCHASE, _DISMISS = int(Kind.RATING), int(Kind.PURCHASE), int(Kind.DISMISS)
+
+
+class Filters(NamedTuple):
+    tags: Sequence[str] = ()
+    exclude_tags: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    candidates: Sequence[str] | None = None
+
+
+class Catalogue:
+    """Columns indexed by item key. A change costs in proportion to the items that changed."""
+
+    def __init__(self, items: Iterable[Item] = ()) -> None:
+        self.keys: dict[str, int] = {}
+        self.ids: list[str] = []
+        self.titles: list[str | None] = []
+        self.tags: list[tuple[str, ...]] = []
+        self._available = bytearray()
+        self._tagged: dict[str, set[int]] = {}
+        self._tag_masks: LRUCache[str, bytearray] = LRUCache(_CACHED_TAG_MASKS)
+        self.apply(items)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def apply(self, items: Iterable[Item]) -> None:
+        """Takes changed items. New ones must come in the order of their keys."""
+        for item in items:
+            if item.key == len(self):
+                self.titles.append(None)
+                self.tags.append(())
+                self._available.append(False)
+                for mask in self._tag_masks.values():
+                    mask.append(False)
+                self.ids.append(item.id)
+                self.keys[item.id] = item.key
+            self.titles[item.key] = item.title
+            self._available[item.key] = item.available
+            if item.tags != self.tags[item.key]:
+                self._retag(item.key, item.tags)
+
+    def eligible(self, history: History, filters: Filters) -> Mask:
+        """Available items that pass the filters, and that the user is not finished with."""
+        mask = np.frombuffer(bytearray(self._available), np.bool_)
+        for tag in filters.tags:
+            mask &= self.tag_mask(tag)
+        for tag in filters.exclude_tags:
+            mask &= ~self.tag_mask(tag)
+        if filters.exclude:
+            mask[self.known(filters.exclude)] = False
+        if filters.candidates is not None:
+            offered = np.zeros_like(mask)
+            offered[self.known(filters.candidates)] = True
+            mask &= offered
+        _drop_finished(mask, history.items, history.kinds)
+        return mask
+
+    def known(self, ids: Iterable[str]) -> Ints:
+        return np.array([self.keys[id] for id in ids if id in self.keys], np.int32)
+
+    def tag_mask(self, tag: str) -> Mask:
+        if tag not in self._tag_masks:
+            marks = bytearray(len(self))
+            np.frombuffer(marks, np.bool_)[list(self._tagged.get(tag, ()))] = True
+            self._tag_masks[tag] = marks
+        return np.frombuffer(bytes(self._tag_masks[tag]), np.bool_)
+
+    def _retag(self, key: int, tags: tuple[str, ...]) -> None:
+        for tag in set(self.tags[key]).symmetric_difference(tags):
+            self._tagged.setdefault(tag, set()).symmetric_difference_update((key,))
+            if tag in self._tag_masks:
+                self._tag_masks[tag][key] = tag in tags
+        self.tags[key] = tags
+
+
+@kernel
+def _drop_finished(mask: Mask, items: Ints, kinds: Kinds) -> None:
+    for row in range(len(items)):
+        if kinds[row] in (_RATING, _PURCHASE, _DISMISS):
+            mask[items[row]] = False

@@ -1,0 +1,66 @@
+"""Compiling kernels, and running them on several cores.
+
+Kernels are serial, release the GIL, and share out row ranges on a thread pool. Numba's own
+`parallel=True` compiles ten times slower, and aborts when two threads call it at once.
+Kernels check neither indices nor finiteness: their callers do.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
+
+# Numba misses a change to a callee in another file, so such files name the cache's folder.
+_SHARED_SOURCE = b"".join(
+    Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "solve.py")
+)
+numba.config.CACHE_DIR = str(
+    Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("predilect"))
+    / hashlib.sha256(_SHARED_SOURCE).hexdigest()[:16]
+)
+
+_thread_limit: int | None = None
+
+
+def kernel(function: Function) -> Function:
+    options = {"nogil": True, "fastmath": True, "cache": True, "error_model": "numpy"}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def limit_threads(count: int | None) -> None:
+    """Sets the threads of kernels and BLAS in this process. None: all that its quota allows."""
+    from threadpoolctl import threadpool_limits
+
+    global _thread_limit
+    _thread_limit = count
+    threadpool_limits(thread_count())
+
+
+def thread_count() -> int:
+    return _thread_limit or _usable_cores()
+
+
+def in_parallel(work: Callable[[Any], Result], tasks: Iterable[Any]) -> list[Result]:
+    threads = thread_count()
+    return list(_pool(threads).map(work, tasks) if threads > 1 else map(work, tasks))
+
+
+@cache
+def _usable_cores() -> int:
+    from joblib import cpu_count  # unlike os.cpu_count, it knows a container's quota
+
+    return int(cpu_count())
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "kernel")

@@ -1,0 +1,61 @@
+"""One row for each item, learned from feedback or else made from the item's live tags."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from app.data.arrays import Floats, Ints, Mask
+from app.scoring.top import top
+
+
+@dataclass
+class ItemVectors:
+    """An item scores `base + factors · user vector`. `support` counts the rows it learned from.
+
+    An item without support gets `[base, *factors] = untagged + the mean of its tags' rows`.
+    Once `cover` has run, the arrays may be longer than the catalogue.
+    """
+
+    base: Floats
+    factors: Floats
+    support: Ints
+    untagged: Floats
+    tag_names: list[str] = field(default_factory=list)
+    tag_rows: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+
+    @cached_property
+    def norms(self) -> Floats:
+        squares: Floats = np.einsum("ij,ij->i", self.factors, self.factors)
+        return np.sqrt(squares)
+
+    @cached_property
+    def tag_numbers(self) -> dict[str, int]:
+        return {tag: number for number, tag in enumerate(self.tag_names)}
+
+    def cover(self, item_tags: Sequence[tuple[str, ...]], changed: Ints) -> None:
+        """Makes room for every item, and remakes the rows of changed items that lack support."""
+        if len(item_tags) > len(self.base):
+            self._grow(len(item_tags) + len(item_tags) // 16)
+        by_tags: dict[tuple[str, ...], list[int]] = {}
+        for key in changed[self.support[changed] == 0].tolist():
+            by_tags.setdefault(item_tags[key], []).append(key)
+        for tags, keys in by_tags.items():
+            row = self.row_for(tags)
+            self.base[keys], self.factors[keys] = row[0], row[1:]
+            self.norms[keys] = np.linalg.norm(row[1:])
+
+    def row_for(self, tags: Sequence[str]) -> Floats:
+        known = [self.tag_numbers[tag] for tag in tags if tag in self.tag_numbers]
+        return self.untagged + self.tag_rows[known].mean(axis=0) if known else self.untagged
+
+    def top(self, offsets: Floats, query: Floats, eligible: Mask, n: int) -> tuple[Ints, Floats]:
+        return top(offsets, self.factors, self.norms, query, eligible, n)
+
+    def _grow(self, size: int) -> None:
+        room = (0, size - len(self.base))
+        self.norms = np.pad(self.norms, room)
+        self.factors = np.pad(self.factors, (room, (0, 0)))
+        self.support = np.pad(self.support, room)
+        self.base = np.pad(self.base, room)

@@ -1,0 +1,81 @@
+"""Every setting. Each is read from the environment or `.env`, with the prefix `PREDILECT_`."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, FiniteFloat, Json, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app.data.errors import InvalidInput
+from app.models.registry import DEFAULT_MODEL, MODELS, build_model
+
+if TYPE_CHECKING:
+    from app.models.base import Model
+
+PREFIX = "PREDILECT_"
+LARGEST_RATING = 1e9
+
+
+def _split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+_Commas = BeforeValidator(_split_commas)
+_Names = Annotated[tuple[str, ...], NoDecode, _Commas]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_file=".env", env_ignore_empty=True, extra="ignore", frozen=True
+    )
+
+    database_url: str = Field(
+        "sqlite:///predilect.db", repr=False, description="A SQLite or Postgres URL."
+    )
+    rating_scale: Annotated[tuple[FiniteFloat, FiniteFloat], NoDecode, _Commas] = Field(
+        (0.5, 5), description="The lowest and highest rating, as in 0,10."
+    )
+    model: str = Field(DEFAULT_MODEL, description=f"One of {', '.join(MODELS)}.")
+    model_params: Annotated[Json[dict[str, Any]], NoDecode] = Field(
+        default="{}", description="The model's settings as a JSON object, as `tune` prints them."
+    )
+    auto_train: bool = Field(True, description="false: this process trains only when asked.")
+    threads: int | None = Field(None, ge=1, description="How many threads training may use.")
+    api_keys: _Names = Field((), repr=False, description="Keys that allow everything.")
+    read_keys: _Names = Field((), repr=False, description="Keys for predictions and lists.")
+    allow_keyless: bool = Field(False, description="true: listen beyond loopback without keys.")
+    allowed_hosts: _Names = Field((), description="More Host names to answer without keys.")
+    log_format: Literal["text", "json"] = Field("text", description="How log lines are written.")
+    access_log: bool = Field(False, description="true: log every request.")
+
+    @field_validator("rating_scale")
+    @classmethod
+    def _check_scale(cls, scale: tuple[float, float]) -> tuple[float, float]:
+        if not -LARGEST_RATING <= scale[0] < scale[1] <= LARGEST_RATING:
+            raise ValueError("the first number must be the lower, and both within a billion of 0")
+        return scale
+
+    @field_validator("model")
+    @classmethod
+    def _check_model(cls, name: str) -> str:
+        if name not in MODELS:
+            raise ValueError(f"there is no model {name!r}")
+        return name
+
+    def rating_model(self) -> "Model":
+        try:
+            return build_model(self.model, self.model_params)
+        except InvalidInput as error:
+            raise InvalidInput(f"{PREFIX}MODEL_PARAMS does not suit {error.detail}") from None
+
+
+def load_settings() -> Settings:
+    """A wrong setting gives one line, which never repeats a key or password."""
+    try:
+        return Settings()
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name, cause = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
+        meaning = Settings.model_fields[name].description
+        raise InvalidInput(f"{PREFIX}{name.upper()} is wrong ({cause}). {meaning}") from None
