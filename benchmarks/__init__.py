@@ -1,0 +1,1 @@
+"""Times what users call, beside peers, in one run. Start it with `scripts/benchmark`."""
