@@ -1,0 +1,167 @@
+"""Puts held-out rows to the `Recommender`, as requests would, and scores its answers."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from app.data.arrays import Doubles, Floats, Ints, Longs, Mask
+from app.data.feedback import History, Kind, TrainingData
+from app.data.items import Item
+from app.evaluation.metrics import Sample, list_metrics, rating_metrics
+from app.evaluation.splits import pair_keys
+from app.scoring.catalogue import Catalogue, Filters
+from app.scoring.recommender import ListQuery, Profile, RankBy, Recommender
+from app.scoring.relevance import Ranker
+
+BATCH = 128  # users whose profiles are in memory at once
+NO_ITEM = -1
+
+
+class Liking(NamedTuple):
+    """A rating is relevant from `threshold`. Its gain runs from 0 at `lowest` to 1 at `highest`."""
+
+    threshold: float
+    lowest: float
+    highest: float
+
+    @classmethod
+    def of(cls, ratings: Floats, threshold: float | None = None) -> "Liking":
+        """By default the top quarter of the scale is relevant: 4 of 5, or 8 of 10."""
+        if not len(ratings):
+            return cls(0, 0, 0)
+        lowest, highest = float(ratings.min()), float(ratings.max())
+        if threshold is None:
+            # A few huge values must not leave nothing relevant.
+            top_tenth = float(np.quantile(ratings, 0.9, method="lower"))
+            least = min(lowest + 0.75 * (highest - lowest), top_tenth)
+            threshold = float(ratings[ratings >= least].min())
+        return cls(threshold, lowest, highest)
+
+    def gains(self, ratings: Floats) -> Floats:
+        if self.lowest == self.highest:
+            return np.ones_like(ratings)
+        return ((ratings - self.lowest) / (self.highest - self.lowest)).clip(0, 1)
+
+
+class Answers(NamedTuple):
+    samples: dict[str, Sample]
+    lists: Ints  # a row for each user with a relevant item
+
+
+class _Wanted(NamedTuple):
+    """The held-out pairs of a user and an item, in order of their keys."""
+
+    keys: Longs
+    gains: Doubles
+    relevant: Mask
+
+
+class HeldOut:
+    """`test` is predicted from the histories in `train`. They number users and items alike."""
+
+    def __init__(self, train: TrainingData, test: TrainingData, liking: Liking, k: int = 10):
+        self.train, self.test, self.liking, self.k = train, test, liking, k
+        self.users = np.unique(test.users)
+        self.rated = test.ratings()
+        self.raters = np.searchsorted(self.users, self.rated.users).astype(np.int32)
+
+    def profiles(self, recommender: Recommender) -> Iterator[Profile]:
+        return map(recommender.profile, self._histories)
+
+    def answer(
+        self,
+        recommender: Recommender,
+        rank_by: RankBy | None,
+        profiles: Iterable[Profile] | None = None,
+    ) -> Answers:
+        """Rating metrics if the recommender predicts, and list metrics unless `rank_by` is None."""
+        pending = iter(profiles or self.profiles(recommender))
+        predicted, lists = [], []
+        for first in range(0, len(self.users), BATCH):
+            batch = list(islice(pending, BATCH))
+            rows = slice(*np.searchsorted(self.raters, [first, first + BATCH]))
+            if recommender.ratings and rows.stop > rows.start:
+                pairs = self.raters[rows] - first, self.rated.items[rows], self.rated.times[rows]
+                estimates = recommender.predict(batch, *pairs)
+                assert estimates
+                predicted.append(estimates.ratings)
+            if rank_by:
+                listed = np.flatnonzero(self._relevant_counts[first : first + BATCH])
+                lists += [self._list(recommender, batch[user], rank_by) for user in listed]
+
+        samples = self.score_ratings(np.concatenate(predicted)) if predicted else {}
+        table = np.full((len(lists), self.k), NO_ITEM, np.int32)
+        for row, items in zip(table, lists, strict=True):
+            row[: len(items)] = items
+        return Answers(samples | (self._score_lists(table) if lists else {}), table)
+
+    def score_ratings(self, predicted: Floats) -> dict[str, Sample]:
+        errors = predicted.astype(np.float64) - self.rated.values
+        return self._samples(rating_metrics(errors), self.rated.users)
+
+    @cached_property
+    def list_users(self) -> Ints:
+        """The users with a relevant item."""
+        return self.users[self._relevant_counts > 0]
+
+    def _list(self, recommender: Recommender, profile: Profile, rank_by: RankBy) -> Ints:
+        # Serving may repeat a viewed item. Here only new ones can be found, so only they compete.
+        events = profile.history.items[profile.history.kinds != Kind.RATING.value]
+        filters = Filters(exclude=[recommender.catalogue.ids[item] for item in events.tolist()])
+        return recommender.recommend(profile, ListQuery(self.k, 0, filters, rank_by)).items
+
+    def _score_lists(self, lists: Ints) -> dict[str, Sample]:
+        wanted, users = self._wanted, self.list_users
+        keys = pair_keys(users[:, None], lists)
+        places = np.searchsorted(wanted.keys, keys).clip(max=len(wanted.keys) - 1)
+        found = wanted.keys[places] == keys
+
+        owners = wanted.keys >> 32
+        by_gain = wanted.gains[np.lexsort((-wanted.gains, owners))]
+        best = np.searchsorted(owners, users)[:, None] + np.arange(self.k)
+        own = best < np.searchsorted(owners, users, side="right")[:, None]
+        terms = list_metrics(
+            (found & wanted.relevant[places]).astype(np.float64),
+            self._relevant_counts[self._relevant_counts > 0],
+            found * wanted.gains[places],
+            own * by_gain.take(best, mode="clip"),
+        )
+        return self._samples(terms, users)
+
+    def _samples(self, terms: dict[str, Doubles], users: Ints) -> dict[str, Sample]:
+        return {name: Sample.of(terms[name], users, self.train.user_count) for name in terms}
+
+    @cached_property
+    def _histories(self) -> list[History]:
+        return [self.train.history(user) for user in self.users.tolist()]
+
+    @cached_property
+    def _wanted(self) -> _Wanted:
+        """An event counts in full, unless a dismissal or a rating of that item says less."""
+        test, liking = self.test, self.liking
+        rated, welcome = test.kinds == Kind.RATING, test.kinds != Kind.DISMISS
+        keys, pairs = np.unique(pair_keys(test.users, test.items), return_inverse=True)
+        gains, relevant = np.ones(len(keys)), np.ones(len(keys), np.bool_)
+        np.minimum.at(gains, pairs, np.where(rated, liking.gains(test.values), welcome))
+        relevant[pairs[~np.where(rated, test.values >= liking.threshold, welcome)]] = False
+        return _Wanted(keys, gains, relevant)
+
+    @cached_property
+    def _relevant_counts(self) -> Longs:
+        owners = self._wanted.keys[self._wanted.relevant] >> 32
+        return np.bincount(np.searchsorted(self.users, owners), minlength=len(self.users))
+
+
+def catalogue_of(data: TrainingData) -> Catalogue:
+    """Every item, all available. A large one takes seconds to build, so share it."""
+    return Catalogue(Item(key, str(key), tags=tags) for key, tags in enumerate(data.item_tags))
+
+
+def most_popular(data: TrainingData) -> Ranker:
+    counts = np.zeros(data.item_count, np.int64)
+    np.add.at(counts, data.items, 1)  # bincount would first copy the column to 64 bits
+    np.subtract.at(counts, data.items[data.kinds == Kind.DISMISS], 1)
+    return Ranker.by_popularity(counts.astype(np.float32))
