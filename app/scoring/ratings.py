@@ -1,17 +1,22 @@
 """The rating model of a snapshot: fold a history in, and predict."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from app.data.arrays import Floats, Ints, Seconds
 from app.data.feedback import History, Kind
-from app.scoring.solve import solve
+from app.scoring.interval import Calibration
+from app.scoring.jit import kernel
+from app.scoring.solve import dot, solve
 from app.scoring.vectors import ItemVectors
 
 UNKNOWN_ITEM = -1
+TYPICAL_NOISE = 0.6  # variance of a standardised rating around its prediction
+NOISE_PRIOR_RATINGS = 8.0  # a user's noise starts as if from this many typical ratings
 
 
 class Scale(NamedTuple):
@@ -25,10 +30,11 @@ class Scale(NamedTuple):
 
 @dataclass(slots=True)
 class Rater:
-    """What fold-in found out about one user."""
+    """What fold-in found out about one user. `noise` is the variance that it left unexplained."""
 
     vector: Floats
     count: int
+    noise: float = TYPICAL_NOISE
 
 
 class Estimates(NamedTuple):
@@ -51,24 +57,30 @@ class RatingScorer:
     prior_mean: Floats
     prior_precision: Floats
     implicit: Floats | None = None
-    half_width: float = 1.0
+    calibration: Calibration = field(default_factory=Calibration)
 
     def fold_in(self, history: History) -> Rater:
         rated = history.ratings()
-        matrix = self.prior_precision.copy()
-        vector = matrix @ self.expected_vector(history)
-        targets = self.standardised(rated.values) - self.vectors.base[rated.items]
-        solve(matrix, vector, self.vectors.factors, rated.items, np.ones_like(targets), targets)
-        return Rater(vector, len(targets))
+        vector = self.expected_vector(history)
+        noise = _fold_in(
+            vector,
+            self.prior_precision,
+            self.vectors.base,
+            self.vectors.factors,
+            rated.items,
+            self.standardised(rated.values),
+        )
+        return Rater(vector, len(rated.items), noise)
 
     def expected_vector(self, history: History) -> Floats:
         """The prior's mean, given only which items the user touched."""
-        if self.implicit is None:
-            return self.prior_mean
-        touched = np.unique(history.items[history.kinds != Kind.DISMISS])
-        learned = self.implicit[touched[touched < len(self.implicit)]]
-        shift: Floats = learned.sum(axis=0) / max(len(touched), 1) ** 0.5
-        return self.prior_mean + shift
+        vector = self.prior_mean.copy()
+        if self.implicit is not None:
+            touched = history.items
+            if np.count_nonzero(history.kinds):
+                touched = np.unique(touched[history.kinds != Kind.DISMISS])
+            _add_touched(vector, self.implicit, touched)
+        return vector
 
     def standardised(self, ratings: Floats) -> Floats:
         return (ratings - self.scale.mean) / self.scale.spread
@@ -79,17 +91,110 @@ class RatingScorer:
 
     def scores(self, raters: Sequence[Rater], users: Ints, items: Ints, times: Seconds) -> Floats:
         """Standardised and unclipped, for each pair of `raters[user]` and item."""
-        unknown = items == UNKNOWN_ITEM
-        base, factors = self.vectors.base[items], self.vectors.factors[items]
-        base[unknown], factors[unknown] = self.vectors.untagged[0], self.vectors.untagged[1:]
-        vectors = np.array([rater.vector for rater in raters])[users]
-        products: Floats = np.einsum("ij,ij->i", factors, vectors)
-        return base + products
+        rows = self.vectors
+        if len(raters) == 1:
+            vectors = raters[0].vector[None]
+        else:
+            vectors = np.array([rater.vector for rater in raters], np.float32, ndmin=2)
+        scores = np.empty(len(items), np.float32)
+        _score(scores, rows.base, rows.factors, *self._unknown_item, vectors, users, items)
+        return scores
 
     def predict(
         self, raters: Sequence[Rater], users: Ints, items: Ints, times: Seconds
     ) -> Estimates:
-        scores = self.scores(raters, users, items, times)
-        mean, spread, lowest, highest = self.scale
-        shifts = np.array([[0], [-self.half_width], [self.half_width]], np.float32)
-        return Estimates(*np.clip(mean + spread * (scores + shifts), lowest, highest))
+        estimates = np.empty((3, len(items)), np.float32)
+        _estimate(
+            estimates,
+            self.scores(raters, users, items, times),
+            np.array([(rater.noise, rater.count) for rater in raters], np.float32, ndmin=2),
+            self.vectors.support,
+            users,
+            items,
+            *self.scale,
+            *self.calibration,
+        )
+        return Estimates(estimates[0], estimates[1], estimates[2])
+
+    @cached_property
+    def _unknown_item(self) -> tuple[float, Floats]:
+        return float(self.vectors.untagged[0]), self.vectors.untagged[None, 1:]
+
+
+@kernel
+def _add_touched(vector: Floats, implicit: Floats, touched: Ints) -> None:
+    weight = np.float32(1 / np.sqrt(max(len(touched), 1)))
+    for item in touched:
+        if item < len(implicit):
+            for j in range(len(vector)):
+                vector[j] += weight * implicit[item, j]
+
+
+@kernel
+def _fold_in(
+    vector: Floats, precision: Floats, base: Floats, factors: Floats, items: Ints, values: Floats
+) -> float:
+    """Moves `vector` from the prior's mean to the posterior's, and returns the user's noise."""
+    size, count = len(vector), len(items)
+    matrix, step = precision.copy(), np.empty(size, np.float32)
+    weights, surprises = np.empty(count, np.float32), np.empty(count, np.float32)
+    vectors = vector.reshape(1, size)
+    step[:] = 0
+    for n in range(count):
+        weights[n] = 1
+        surprises[n] = values[n] - base[items[n]] - dot(factors, items[n], vectors, 0)
+    solve(matrix, step, factors, items, weights, surprises)
+    for j in range(size):
+        vector[j] += step[j]
+
+    # Surprise before the fit times error after it is unbiased, where squared error runs low.
+    squares = 0.0
+    for n in range(count):
+        squares += surprises[n] * (values[n] - base[items[n]] - dot(factors, items[n], vectors, 0))
+    return (max(squares, 0.0) + NOISE_PRIOR_RATINGS * TYPICAL_NOISE) / (count + NOISE_PRIOR_RATINGS)
+
+
+@kernel
+def _score(
+    scores: Floats,
+    base: Floats,
+    factors: Floats,
+    unknown_base: float,
+    unknown_factors: Floats,
+    vectors: Floats,
+    users: Ints,
+    items: Ints,
+) -> None:
+    for n in range(len(items)):
+        if items[n] == UNKNOWN_ITEM:
+            scores[n] = unknown_base + dot(unknown_factors, 0, vectors, users[n])
+        else:
+            scores[n] = base[items[n]] + dot(factors, items[n], vectors, users[n])
+
+
+@kernel
+def _estimate(
+    estimates: Floats,
+    scores: Floats,
+    raters: Floats,
+    support: Ints,
+    users: Ints,
+    items: Ints,
+    mean: float,
+    spread: float,
+    lowest: float,
+    highest: float,
+    floor: float,
+    erratic: float,
+    new_user: float,
+    new_item: float,
+) -> None:
+    for n in range(len(items)):
+        noise, user_ratings = raters[users[n], 0], raters[users[n], 1]
+        item_ratings = 0 if items[n] == UNKNOWN_ITEM else support[items[n]]
+        doubt = new_user / np.sqrt(1.0 + user_ratings) + new_item / np.sqrt(1.0 + item_ratings)
+        reach = spread * np.sqrt(floor + erratic * noise + doubt)
+        rating = min(max(mean + spread * scores[n], lowest), highest)
+        estimates[0, n] = rating
+        estimates[1, n] = max(rating - reach, lowest)
+        estimates[2, n] = min(rating + reach, highest)

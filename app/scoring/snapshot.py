@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 from app.data.errors import BadSnapshot, TrainingFailed
+from app.scoring.interval import Calibration
 from app.scoring.ratings import RatingScorer, Scale
 from app.scoring.relevance import Ranker
 from app.scoring.vectors import ItemVectors
@@ -37,7 +38,10 @@ class Snapshot:
         return snapshot
 
 
-_PARTS = {part.__name__: part for part in (Snapshot, RatingScorer, Scale, Ranker, ItemVectors)}
+_PARTS = {
+    part.__name__: part
+    for part in (Snapshot, RatingScorer, Calibration, Scale, Ranker, ItemVectors)
+}
 
 
 def _outline(value: Any, path: str, arrays: dict[str, Any]) -> Any:
