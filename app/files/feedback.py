@@ -1,0 +1,149 @@
+"""Ratings and events: from an open file to checked batches."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.data.batch import UNDATED, Batch, slots
+from app.data.errors import InvalidInput
+from app.data.feedback import EVENT_KINDS, Kind
+from app.data.fields import MILLISECONDS_FROM, MOST_AHEAD_MS, format_time, now_ms
+from app.files.options import DateOrder
+from app.files.reader import Check, Reading
+from app.files.summary import PREVIEW_ROWS
+
+Scale = tuple[float, float]
+
+_LOCAL_DATE = r"^(\d\d?)[./-](\d\d?)[./-](\d\d(?:\d\d)?)\b"
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_MORE_ISO = ["%Y-%m-%d %H:%M:%S %z", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S%z", "%Y%m%dT%H%M%S"]
+
+
+def _milliseconds(order: DateOrder | None) -> str:
+    """`parse_time` in SQL, and beyond it the dates that spreadsheets write."""
+    day = "%m/%d/" if order == "mdy" else "%d/%m/"
+    local = [day + year + clock for year in ("%y", "%Y") for clock in _CLOCKS]
+    number = "try_cast(time AS DOUBLE)"
+    return rf"""CASE
+        WHEN time IS NULL THEN {UNDATED}
+        WHEN strlen(time) = 8 AND time BETWEEN '1970' AND '2100'
+            AND try_strptime(time, '%Y%m%d') NOTNULL THEN epoch_ms(try_strptime(time, '%Y%m%d'))
+        WHEN {number} >= 0 THEN try_cast(
+            {number} * if({number} < {MILLISECONDS_FROM}, 1000, 1) AS BIGINT)
+        WHEN time[5] IN ('-', '/') OR time[9] = 'T' THEN nullif(epoch_us(coalesce(
+            try_cast(time AS TIMESTAMPTZ), try_strptime(time, {_MORE_ISO}))) // 1000, {UNDATED})
+        WHEN time IN ('NULL', '\N', 'NA', 'NaT') THEN {UNDATED}
+        WHEN {order is not None} THEN
+            epoch_ms(try_strptime(regexp_replace(time, '{_LOCAL_DATE}', '\1/\2/\3'), {local}))
+    END"""
+
+
+def _load(file: Reading, scale: Scale | None, order: DateOrder | None) -> list[Check]:
+    if file.options.kind == "ratings":
+        values = f"""{Kind.RATING.value}::UTINYINT AS kind,
+            try_cast(if(contains(rating, '_'), NULL, replace(rating, ',', '.')) AS DOUBLE) AS value"""
+        checks = [Check("rating", "value IS NULL OR NOT isfinite(value)", "must be a number")]
+        if file.source.separator != ";":
+            fails = r"contains(rating, ',') AND regexp_full_match(rating, '-?[1-9]\d*,\d{3}')"
+            checks += [Check("rating", fails, "could be thousands or decimals; drop the comma")]
+        if scale:
+            fails = f"value NOT BETWEEN '{scale[0]}'::DOUBLE AND '{scale[1]}'::DOUBLE"
+            checks += [Check("rating", fails, f"is outside the scale {scale[0]:g} to {scale[1]:g}")]
+    else:
+        kinds = " ".join(f"WHEN '{name}' THEN {kind.value}" for name, kind in EVENT_KINDS.items())
+        name = f"lower(coalesce(type, '{file.options.event_type or ''}'))"
+        values = f"(CASE {name} {kinds} END)::UTINYINT AS kind, 0::DOUBLE AS value"
+        checks = [Check("type", "kind IS NULL", f"must be one of {', '.join(EVENT_KINDS)}")]
+    future = "is more than a day ahead; Unix times must be in seconds or milliseconds"
+    checks += [
+        Check("time", "ms IS NULL", "must be Unix seconds or milliseconds, or ISO 8601"),
+        Check("time", f"ms < {UNDATED}", "must not be before 1970"),
+        Check("time", f"ms > {now_ms() + MOST_AHEAD_MS}", future),
+    ]
+    return file.load(f"user, item, {values}, {_milliseconds(order)} AS ms", checks)
+
+
+def _date_order(file: Reading) -> DateOrder | None:
+    """The order that dates like 25/01/2024 prove, if the file has such dates."""
+    part = f"try_cast(regexp_extract(cell, '{_LOCAL_DATE}', {{}}) AS INTEGER)".format
+    first, second, n, cell = file.one(f"""
+        SELECT max({part(1)}), max({part(2)}), min(n), arg_min(cell, n) FROM rows
+        WHERE ms IS NULL AND regexp_matches(cell, '{_LOCAL_DATE}')""")
+    if n is None:
+        return None
+    if (first > 12) == (second > 12):
+        raise InvalidInput(
+            f"In {file.summary.columns['time']!r}, the day and month could be either way round "
+            f"({file.source.locate([n])[n]}: {cell[:60]!r}). Add --date-order dmy or mdy."
+        )
+    return "dmy" if first > 12 else "mdy"
+
+
+def check_feedback(file: Reading, scale: Scale | None) -> None:
+    """Checks every row, fills in the summary, and leaves the valid rows in the table `sorted`."""
+    summary = file.summary
+    checks = _load(file, scale, file.options.date_order)
+    if not file.options.date_order and (order := _date_order(file)):
+        checks = _load(file, scale, order)
+    advice = ""
+    low, high = file.one("SELECT min(value), max(value) FROM rows WHERE isfinite(value)")
+    if scale and summary.kind == "ratings" and low is not None:
+        if low < scale[0] or high > scale[1]:
+            advice = (
+                f"The ratings run from {low:g} to {high:g}, but the scale is {scale[0]:g} to "
+                f"{scale[1]:g}. If they are right, set PREDILECT_RATING_SCALE to cover them. "
+            )
+    file.settle(checks, advice)
+
+    valid = "FROM rows WHERE fault IS NULL"
+    dated = f"FILTER (ms <> {UNDATED})"
+    low, high, first, last, summary.undated = file.one(f"""
+        SELECT min(value), max(value), min(ms) {dated}, max(ms) {dated},
+            count(*) - count(*) {dated} {valid}""")
+    summary.rating_range = (low, high) if summary.kind == "ratings" else None
+    summary.time_range = None if first is None else (format_time(first), format_time(last))
+    rows = file.db.execute(f"SELECT user, item, kind, value, ms {valid} LIMIT {PREVIEW_ROWS}")
+    for user, item, kind, value, ms in rows.fetchall():
+        what = {"type": Kind(kind).name.lower()} if kind else {"rating": value}
+        when = None if ms == UNDATED else format_time(ms)
+        summary.preview.append({"user_id": user, "item_id": item, **what, "timestamp": when})
+
+    for role in ("user", "item"):
+        file.db.execute(f"""CREATE TABLE {role}s AS
+            SELECT {role}, (row_number() OVER (ORDER BY min(n)) - 1)::INTEGER AS {role}_number
+            {valid} GROUP BY {role} ORDER BY {role}_number""")
+    summary.users, summary.items = file.one(
+        "SELECT count(*), (SELECT count(*) FROM items) FROM users"
+    )
+    # The order of `winners`, with the winner first.
+    file.db.execute("""
+        CREATE TABLE sorted AS SELECT user_number, item_number, kind, value, ms
+        FROM rows JOIN users USING (user) JOIN items USING (item) WHERE fault IS NULL
+        ORDER BY user_number, kind, item_number, ms DESC, n DESC;
+        DROP TABLE rows""")
+
+
+def feedback_batches(file: Reading, size: int) -> Iterator[Batch]:
+    """The rows that `check_feedback` passed, grouped by user. Counts the repeats that it drops."""
+    item_ids = file.db.execute("SELECT item FROM items").fetchnumpy()["item"]
+    previous = -1
+    for start in range(0, file.summary.rows - file.summary.invalid, size):
+        query = f"FROM sorted WHERE rowid >= {start} AND rowid < {start + size}"
+        users, items, kinds, values, times = file.db.execute(query).fetchnumpy().values()
+        row_slots = slots(users, kinds, items)
+        kept = np.diff(row_slots, prepend=previous) != 0
+        previous = row_slots[-1]
+        file.summary.repeated += len(kept) - int(kept.sum())
+        if kept.any():
+            users, first = users[kept], users[kept][0]
+            query = f"SELECT user FROM users WHERE user_number BETWEEN {first} AND {users[-1]}"
+            present, items = np.unique(items[kept], return_inverse=True)
+            yield Batch(
+                file.db.execute(query).fetchnumpy()["user"].tolist(),
+                item_ids[present].tolist(),
+                users - first,
+                items.astype(np.int32),
+                kinds[kept],
+                values[kept],
+                times[kept],
+            )

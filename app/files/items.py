@@ -1,0 +1,65 @@
+"""Items: from an open file to checked updates. An empty cell leaves the stored value alone."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from app.data.fields import CONTROL_CHARACTERS, MOST_ID_BYTES, MOST_TAGS, MOST_TITLE_LENGTH
+from app.data.items import ItemUpdate
+from app.files.escape import TAG_SEPARATORS
+from app.files.reader import Check, Reading
+from app.files.summary import PREVIEW_ROWS
+
+_FIELDS = ("item_id", "title", "tags", "available", "deleted")
+# A JSON list, or one as Python prints it.
+_LISTED = """if(starts_with(tags, '['), coalesce(
+    try_cast(try_cast(tags AS JSON) AS VARCHAR[]), try_cast(tags AS VARCHAR[])), NULL)"""
+
+
+def check_items(file: Reading) -> None:
+    """Checks every row, and fills in the summary."""
+    found = ", ".join(f"bool_or(contains(tags, '{separator}'))" for separator in TAG_SEPARATORS)
+    used = file.one(f"SELECT {found} FROM cells WHERE {_LISTED} IS NULL")
+    separator = TAG_SEPARATORS[used.index(True) if True in used else 0]
+    split = f"[trim(tag) FOR tag IN string_split(tags, '{separator}')]"
+    bad_tag = f"strlen(tag) > {MOST_ID_BYTES} OR regexp_matches(tag, '{CONTROL_CHARACTERS}')"
+    checks = file.load(
+        f"""item, title, [tag FOR tag IN coalesce({_LISTED}, {split}) IF tag <> ''] AS tag_list,
+            try_cast(available AS BOOLEAN) AS is_available,
+            try_cast(deleted AS BOOLEAN) AS is_deleted""",
+        [
+            Check(
+                "title",
+                f"length(title) > {MOST_TITLE_LENGTH} OR contains(title, chr(0))",
+                f"must be at most {MOST_TITLE_LENGTH} characters, with no NUL",
+            ),
+            Check(
+                "tags",
+                f"len(tag_list) > {MOST_TAGS} OR len([tag FOR tag IN tag_list IF {bad_tag}]) > 0 "
+                r"OR regexp_matches(tags, '^\[\s*[\[{]')",
+                f"must be at most {MOST_TAGS} plain tags, each of at most {MOST_ID_BYTES} bytes "
+                "with no control characters",
+            ),
+            *(
+                Check(role, f"{role} NOTNULL AND is_{role} IS NULL", "must be true or false")
+                for role in ("available", "deleted")
+            ),
+        ],
+    )
+    file.settle(checks)
+    summary = file.summary
+    (summary.items,) = file.one("SELECT count(DISTINCT item) FROM rows WHERE fault IS NULL")
+    summary.repeated = summary.rows - summary.invalid - summary.items
+    for update in next(item_batches(file, PREVIEW_ROWS)):
+        summary.preview.append(cast(dict[str, str | float | bool | list[str] | None], update))
+
+
+def item_batches(file: Reading, size: int) -> Iterator[list[ItemUpdate]]:
+    """The valid rows in file order. `deleted: false` is left out: no file brings an item back."""
+    rows = file.db.execute("""
+        SELECT item, title, tag_list, is_available, nullif(is_deleted, false)
+        FROM rows WHERE fault IS NULL""")
+    while chunk := rows.fetchmany(size):
+        updates = [
+            {k: v for k, v in zip(_FIELDS, row, strict=True) if v is not None} for row in chunk
+        ]
+        yield cast(list[ItemUpdate], updates)

@@ -1,0 +1,33 @@
+"""How a file was understood, and what became of its rows."""
+
+from dataclasses import dataclass, field
+
+from app.data.errors import Problem
+from app.files.options import FileKind
+
+MOST_LISTED = 1000
+PREVIEW_ROWS = 5
+
+
+@dataclass
+class Summary:
+    """Each of `rows` is `invalid`, `repeated` in the file, `outdated` by the store, or `stored`."""
+
+    kind: FileKind
+    format: str
+    encoding: str | None
+    header_line: int | None
+    columns: dict[str, str]
+    ignored_columns: list[str]
+    rows: int = 0
+    invalid: int = 0
+    repeated: int = 0
+    outdated: int = 0
+    stored: int = 0
+    users: int = 0
+    items: int = 0
+    undated: int = 0
+    rating_range: tuple[float, float] | None = None
+    time_range: tuple[str, str] | None = None
+    preview: list[dict[str, str | float | bool | list[str] | None]] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
