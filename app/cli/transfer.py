@@ -1,12 +1,30 @@
 """`import` and `export`, and the options of every command that reads a file."""
 
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from app.files.options import HELP, DateOrder, EventType, FileKind
+from app.cli.shared import open_store, progress_bar, say
+from app.data.errors import InvalidInput
+from app.files.options import (
+    HELP,
+    STANDARD_STREAM,
+    DateOrder,
+    EventType,
+    ExportFormat,
+    FileKind,
+    ReadOptions,
+)
+from app.files.summary import Summary
 
 _PANEL = "Reading the file"
+_FORMATS: dict[str, ExportFormat] = {"csv": "csv", "jsonl": "jsonl", "ndjson": "jsonl"}
 
 KindOption = Annotated[FileKind, Option("--kind", help="What the file holds.")]
 ColumnsOption = Annotated[
@@ -28,3 +46,110 @@ KeepIdsOption = Annotated[bool, Option("--keep-ids", help=HELP["keep_ids"], rich
 SkipInvalidOption = Annotated[
     bool, Option("--skip-invalid", help=HELP["skip_invalid"], rich_help_panel=_PANEL)
 ]
+
+
+def import_(
+    file: Annotated[Path, Argument(help="CSV or the like, JSON or Parquet; - for standard input.")],
+    kind: KindOption = "ratings",
+    dry_run: Annotated[bool, Option("--dry-run", help=HELP["dry_run"])] = False,
+    columns: ColumnsOption = None,
+    header: HeaderOption = None,
+    encoding: EncodingOption = None,
+    event_type: EventTypeOption = None,
+    date_order: DateOrderOption = None,
+    keep_ids: KeepIdsOption = False,
+    skip_invalid: SkipInvalidOption = False,
+) -> None:
+    """Load ratings, events or items from a file."""
+    from app.service.transfer import import_file
+    from app.settings import load_settings
+
+    settings = load_settings()
+    options = ReadOptions(
+        kind, columns, header, encoding, event_type, date_order, keep_ids, skip_invalid
+    )
+    if file != STANDARD_STREAM and not file.exists():  # before a database is made for it
+        raise InvalidInput(f"There is no file {file}.")
+    store = None if dry_run else open_store(settings, create=True)
+    with progress_bar() as progress:
+        summary = import_file(store, file, options, settings.rating_scale, progress=progress)
+    if store:
+        store.close()
+    print(*_describe(summary), sep="\n")
+
+
+def export(
+    file: Annotated[
+        Path, Argument(help="A .csv or .jsonl file, or either with .gz; - for standard output.")
+    ],
+    kind: KindOption = "ratings",
+    format: Annotated[ExportFormat | None, Option(help="In place of the extension.")] = None,
+) -> None:
+    """Write ratings, events or items to a file that imports back unchanged."""
+    from app.service.transfer import export_file, export_to
+    from app.settings import load_settings
+
+    extension = file.name.lower().removesuffix(".gz").rpartition(".")[2]
+    format = format or ("csv" if file == STANDARD_STREAM else _FORMATS.get(extension))
+    if format is None:
+        raise InvalidInput(f"Name the file .csv or .jsonl, or give --format: {file}")
+    store = open_store(load_settings())
+    if file == STANDARD_STREAM:
+        count = export_to(store, kind, format, sys.stdout.buffer)
+    else:
+        try:
+            with _replacing(file) as draft, progress_bar() as progress:
+                count = export_file(store, kind, format, draft, progress)
+        except OSError as error:
+            raise InvalidInput(f"Cannot write {file}: {error.strerror}.") from None
+    store.close()
+    say(f"Exported {count:,} {kind}.")
+
+
+@contextmanager
+def _replacing(file: Path) -> Iterator[Path]:
+    """A draft that takes the file's place once it is whole. A pipe or a device is used as it is."""
+    if file.exists() and not file.is_file():
+        yield file
+        return
+    target = file.resolve()
+    with TemporaryDirectory(prefix=".predilect-", dir=target.parent) as folder:
+        yield Path(folder, file.name)
+        Path(folder, file.name).replace(target)
+
+
+def _describe(summary: Summary) -> Iterator[str]:
+    form = [summary.format, summary.encoding]
+    if summary.header_line:
+        form.append(f"header on line {summary.header_line}")
+    yield f"Format:  {', '.join(filter(None, form))}"
+    yield f"Columns: {', '.join(f'{role} = {name}' for role, name in summary.columns.items())}"
+    if summary.ignored_columns:
+        yield f"Ignored: {', '.join(summary.ignored_columns)}"
+    found = [f"{summary.rows:,} rows", f"{summary.items:,} items"]
+    if summary.kind != "items":
+        found.insert(1, f"{summary.users:,} users")
+    if summary.rating_range:
+        found.append("ratings from {:g} to {:g}".format(*summary.rating_range))
+    if summary.time_range:
+        found.append("dated {} to {}".format(*summary.time_range))
+    if summary.undated:
+        found.append(f"{summary.undated:,} undated")
+    yield f"Found:   {', '.join(found)}"
+    if summary.dry_run:
+        yield from (f"  {json.dumps(row, ensure_ascii=False)}" for row in summary.preview)
+    yield from (f"Invalid: {location}: {message}" for location, message in summary.problems)
+    left_out = {
+        "invalid": summary.invalid,
+        "repeated in the file": summary.repeated,
+        "deleted earlier"
+        if summary.kind == "items"
+        else "older than those stored": summary.outdated,
+    }
+    if any(left_out.values()):
+        yield f"Skipped: {', '.join(f'{n:,} {why}' for why, n in left_out.items() if n)}"
+    if summary.dry_run:
+        ready = summary.rows - summary.invalid - summary.repeated
+        yield f"Dry run: {ready:,} {summary.kind} are ready to import. Nothing was stored."
+    else:
+        yield f"Stored {summary.stored:,} {summary.kind}."

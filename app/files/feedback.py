@@ -1,6 +1,6 @@
 """Ratings and events: from an open file to checked batches."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -123,12 +123,13 @@ def check_feedback(file: Reading, scale: Scale | None) -> None:
         DROP TABLE rows""")
 
 
-def feedback_batches(file: Reading, size: int) -> Iterator[Batch]:
+def feedback_batches(file: Reading, size: Callable[[], int]) -> Iterator[Batch]:
     """The rows that `check_feedback` passed, grouped by user. Counts the repeats that it drops."""
     item_ids = file.db.execute("SELECT item FROM items").fetchnumpy()["item"]
-    previous = -1
-    for start in range(0, file.summary.rows - file.summary.invalid, size):
-        query = f"FROM sorted WHERE rowid >= {start} AND rowid < {start + size}"
+    previous, end = -1, 0
+    while end < file.summary.rows - file.summary.invalid:
+        start, end = end, end + size()
+        query = f"FROM sorted WHERE rowid >= {start} AND rowid < {end}"
         users, items, kinds, values, times = file.db.execute(query).fetchnumpy().values()
         row_slots = slots(users, kinds, items)
         kept = np.diff(row_slots, prepend=previous) != 0

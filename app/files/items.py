@@ -1,15 +1,20 @@
 """Items: from an open file to checked updates. An empty cell leaves the stored value alone."""
 
-from collections.abc import Iterator
-from typing import cast
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, groupby, islice
+from operator import itemgetter
+from typing import Any, cast
 
 from app.data.fields import CONTROL_CHARACTERS, MOST_ID_BYTES, MOST_TAGS, MOST_TITLE_LENGTH
 from app.data.items import ItemUpdate
 from app.files.escape import TAG_SEPARATORS
 from app.files.reader import Check, Reading
 from app.files.summary import PREVIEW_ROWS
+from app.files.writer import FIELDS
 
-_FIELDS = ("item_id", "title", "tags", "available", "deleted")
+# `deleted: false` is left out, because no file brings a deleted item back.
+_VALID = """SELECT item, title, tag_list, is_available, nullif(is_deleted, false)
+    FROM rows WHERE fault IS NULL"""
 # A JSON list, or one as Python prints it.
 _LISTED = """if(starts_with(tags, '['), coalesce(
     try_cast(try_cast(tags AS JSON) AS VARCHAR[]), try_cast(tags AS VARCHAR[])), NULL)"""
@@ -49,17 +54,19 @@ def check_items(file: Reading) -> None:
     summary = file.summary
     (summary.items,) = file.one("SELECT count(DISTINCT item) FROM rows WHERE fault IS NULL")
     summary.repeated = summary.rows - summary.invalid - summary.items
-    for update in next(item_batches(file, PREVIEW_ROWS)):
-        summary.preview.append(cast(dict[str, str | float | bool | list[str] | None], update))
+    first_rows = file.db.execute(f"{_VALID} LIMIT {PREVIEW_ROWS}").fetchall()
+    summary.preview = [_update([row]) for row in first_rows]
 
 
-def item_batches(file: Reading, size: int) -> Iterator[list[ItemUpdate]]:
-    """The valid rows in file order. `deleted: false` is left out: no file brings an item back."""
-    rows = file.db.execute("""
-        SELECT item, title, tag_list, is_available, nullif(is_deleted, false)
-        FROM rows WHERE fault IS NULL""")
-    while chunk := rows.fetchmany(size):
-        updates = [
-            {k: v for k, v in zip(_FIELDS, row, strict=True) if v is not None} for row in chunk
-        ]
-        yield cast(list[ItemUpdate], updates)
+def item_batches(file: Reading, size: Callable[[], int]) -> Iterator[list[ItemUpdate]]:
+    """One update for each item, in file order."""
+    file.db.execute(f"{_VALID} ORDER BY min(n) OVER (PARTITION BY item), n")
+    rows = chain.from_iterable(iter(lambda: file.db.fetchmany(1000), []))
+    updates = (_update(repeats) for _, repeats in groupby(rows, itemgetter(0)))
+    while batch := list(islice(updates, size())):
+        yield cast(list[ItemUpdate], batch)
+
+
+def _update(rows: Iterable[tuple[Any, ...]]) -> dict[str, Any]:
+    cells = (cell for row in rows for cell in zip(FIELDS["items"], row, strict=True))
+    return {name: value for name, value in cells if value is not None}

@@ -1,12 +1,15 @@
 """What a user may say about a file. Light to import, so that the commands can name its types."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 FileKind = Literal["ratings", "events", "items"]
 EventType = Literal["view", "click", "purchase", "dismiss"]
 DateOrder = Literal["dmy", "mdy"]
 ExportFormat = Literal["csv", "jsonl"]
+
+STANDARD_STREAM = Path("-")
 
 HELP = {
     "columns": "Which column is which: by name or number (user=customer,item=2), "

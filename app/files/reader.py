@@ -15,12 +15,11 @@ import duckdb
 from app.data.errors import InvalidInput, Problem
 from app.data.fields import CONTROL_CHARACTERS, MOST_ID_BYTES
 from app.files.escape import SCIENTIFIC, WHOLE_FLOAT
-from app.files.options import ReadOptions
+from app.files.options import STANDARD_STREAM, ReadOptions
 from app.files.source import Source, open_source
 from app.files.spool import spool
 from app.files.summary import MOST_LISTED, Summary
 
-STANDARD_STREAM = Path("-")
 # Past the limit, DuckDB works on disk. Each thread needs a share of it.
 _DUCKDB = {"memory_limit": "400MB", "threads": "2", "autoinstall_known_extensions": "false"}
 _UNREADABLE = (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.IOException)

@@ -19,6 +19,7 @@ class Summary:
     header_line: int | None
     columns: dict[str, str]
     ignored_columns: list[str]
+    dry_run: bool = False
     rows: int = 0
     invalid: int = 0
     repeated: int = 0

@@ -35,7 +35,7 @@ def read_training_data(paths: Sequence[Path], options: ReadOptions) -> list[Trai
                     batch.values.astype(np.float32),
                     to_seconds(batch.times),
                 )
-                for batch in feedback_batches(file, _BATCH_ROWS)
+                for batch in feedback_batches(file, lambda: _BATCH_ROWS)
             ]
         files.append([np.concatenate(column) for column in zip(*parts, strict=True)])
     no_tags = [()] * len(items)

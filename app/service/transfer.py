@@ -1,0 +1,99 @@
+"""Importing files into the store, and exporting it."""
+
+import gzip
+import math
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from app.data.batch import Batch
+from app.data.progress import Progress, quiet
+from app.files.options import ExportFormat, FileKind, ReadOptions
+from app.files.summary import Summary
+from app.files.writer import encode
+from app.store.database import Store
+from app.store.export import export_feedback, export_items
+from app.store.feedback import write_feedback
+from app.store.items import write_items
+from app.store.lease import importing, read_status
+
+# Writers take turns, so a chunk is sized to keep the others waiting for about this long.
+_TURN_SECONDS = 0.1
+_GAP_SECONDS = 0.002
+_FEWEST_ROWS, _MOST_ROWS = 5000, 100_000
+
+
+def import_file(
+    store: Store | None,
+    path: Path,
+    options: ReadOptions,
+    scale: tuple[float, float],
+    most_bytes: float = math.inf,
+    progress: Progress = quiet,
+) -> Summary:
+    """Checks the whole file, then commits it in chunks. With no store, it is a dry run."""
+    # Imported here, so that a server never loads DuckDB.
+    from app.files.feedback import check_feedback, feedback_batches
+    from app.files.items import check_items, item_batches
+    from app.files.reader import reading
+
+    progress("checking", 0)
+    with reading(path, options, most_bytes) as file:
+        summary, size = file.summary, _FEWEST_ROWS if store else _MOST_ROWS
+        summary.dry_run = store is None
+        if options.kind == "items":
+            check_items(file)
+        else:
+            check_feedback(file, scale)
+        chunks = (item_batches if options.kind == "items" else feedback_batches)(file, lambda: size)
+        if store is None:
+            deque(chunks, 0)  # counts the repeats
+            return summary
+        with importing(store):
+            for chunk in chunks:
+                start = time.perf_counter()
+                if isinstance(chunk, Batch):
+                    stored = int(write_feedback(store, chunk).sum())
+                else:
+                    stored = write_items(store, chunk)
+                fitting = len(chunk) * _TURN_SECONDS / (time.perf_counter() - start)
+                size = int(min(max(fitting, _FEWEST_ROWS), 2 * size, _MOST_ROWS))
+                summary.stored += stored
+                summary.outdated += len(chunk) - stored
+                progress("storing", (summary.stored + summary.outdated) / summary.rows)
+                time.sleep(_GAP_SECONDS)
+    return summary
+
+
+def export_to(
+    store: Store, kind: FileKind, format: ExportFormat, file: BinaryIO, progress: Progress = quiet
+) -> int:
+    """Writes one consistent view of the store, and gives the number of rows."""
+    status, count = read_status(store), 0
+    total = {"ratings": status.rating_count, "events": status.event_count}.get(
+        kind, status.item_count
+    )
+
+    def chunks() -> Iterator[Sequence[Any]]:
+        nonlocal count
+        for chunk in (
+            export_items(store)
+            if kind == "items"
+            else export_feedback(store, events=kind == "events")
+        ):
+            yield chunk
+            count += len(chunk)
+            progress("exporting", count / max(total, count))
+
+    file.writelines(text.encode() for text in encode(kind, format, chunks()))
+    file.flush()
+    return count
+
+
+def export_file(
+    store: Store, kind: FileKind, format: ExportFormat, path: Path, progress: Progress = quiet
+) -> int:
+    with gzip.open(path, "wb", 1) if path.suffix.lower() == ".gz" else path.open("wb") as file:
+        return export_to(store, kind, format, cast(BinaryIO, file), progress)
