@@ -7,7 +7,9 @@ from typing import IO, Any
 import numpy as np
 
 from app.data.errors import BadSnapshot, TrainingFailed
+from app.scoring.drift import DriftingScorer
 from app.scoring.interval import Calibration
+from app.scoring.projection import ProjectingScorer
 from app.scoring.ratings import RatingScorer, Scale
 from app.scoring.relevance import Ranker
 from app.scoring.vectors import ItemVectors
@@ -40,7 +42,16 @@ class Snapshot:
 
 _PARTS = {
     part.__name__: part
-    for part in (Snapshot, RatingScorer, Calibration, Scale, Ranker, ItemVectors)
+    for part in (
+        Snapshot,
+        RatingScorer,
+        DriftingScorer,
+        ProjectingScorer,
+        Calibration,
+        Scale,
+        Ranker,
+        ItemVectors,
+    )
 }
 
 
