@@ -38,7 +38,8 @@ class Settings(BaseSettings):
     )
     model: str = Field(DEFAULT_MODEL, description=f"One of {', '.join(MODELS)}.")
     model_params: Annotated[Json[dict[str, Any]], NoDecode] = Field(
-        default="{}", description="The model's settings as a JSON object, as `tune` prints them."
+        default="{}",  # type: ignore[arg-type]
+        description="The model's settings as a JSON object, as `tune` prints them.",
     )
     auto_train: bool = Field(True, description="false: this process trains only when asked.")
     threads: int | None = Field(None, ge=1, description="How many threads training may use.")
@@ -62,6 +63,10 @@ class Settings(BaseSettings):
         if name not in MODELS:
             raise ValueError(f"there is no model {name!r}")
         return name
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.api_keys or self.read_keys)
 
     def rating_model(self) -> "Model":
         try:

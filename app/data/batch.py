@@ -71,4 +71,4 @@ def winners(row_slots: Longs, times: Longs | Seconds) -> Longs:
 
 def to_seconds(times: Longs) -> Seconds:
     """Times as models see them: whole seconds, and 0 for undated."""
-    return np.clip(times // 1000, 0, np.iinfo(np.uint32).max).astype(np.uint32)
+    return np.minimum(np.maximum(times // 1000, 0), 2**32 - 1).astype(np.uint32)

@@ -38,6 +38,11 @@ class NotFound(PredilectError):
 class NoData(PredilectError):
     status, code = 409, "no_data"
 
+    def __init__(
+        self, detail: str = "There is no data. Post ratings or events, or import a file, first."
+    ) -> None:
+        super().__init__(detail)
+
 
 class TooLarge(PredilectError):
     status, code = 413, "too_large"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from app.data.arrays import Ints, Kinds, Mask
+from app.data.arrays import Ints, Kinds, Longs, Mask
 from app.data.feedback import History, Kind
 from app.data.items import Item
 from app.scoring.jit import kernel
@@ -31,6 +31,7 @@ class Catalogue:
         self.titles: list[str | None] = []
         self.tags: list[tuple[str, ...]] = []
         self._available = bytearray()
+        self._deleted = bytearray()
         self._tagged: dict[str, set[int]] = {}
         self._tag_masks: LRUCache[str, bytearray] = LRUCache(_CACHED_TAG_MASKS)
         self.apply(items)
@@ -45,12 +46,14 @@ class Catalogue:
                 self.titles.append(None)
                 self.tags.append(())
                 self._available.append(False)
+                self._deleted.append(False)
                 for mask in self._tag_masks.values():
                     mask.append(False)
                 self.ids.append(item.id)
                 self.keys[item.id] = item.key
             self.titles[item.key] = item.title
             self._available[item.key] = item.available
+            self._deleted[item.key] = item.deleted
             if item.tags != self.tags[item.key]:
                 self._retag(item.key, item.tags)
 
@@ -69,6 +72,26 @@ class Catalogue:
             mask &= offered
         _drop_finished(mask, history.items, history.kinds)
         return mask
+
+    def item(self, key: int) -> Item:
+        flags = bool(self._available[key]), bool(self._deleted[key])
+        return Item(key, self.ids[key], self.titles[key], self.tags[key], *flags)
+
+    def listed(self, tags: Sequence[str]) -> Longs:
+        """The keys of the items that have all the tags and are not deleted."""
+        mask = ~np.frombuffer(bytes(self._deleted), np.bool_)
+        for tag in tags:
+            mask &= self.tag_mask(tag)
+        return np.flatnonzero(mask)
+
+    def titled(self, text: str, keys: Longs) -> Longs:
+        """Those of the keys whose title holds the text, in any case."""
+        text, titles = text.casefold(), self.titles
+        return (
+            keys[[text in (titles[key] or "").casefold() for key in keys.tolist()]]
+            if text
+            else keys
+        )
 
     def known(self, ids: Iterable[str]) -> Ints:
         return np.array([self.keys[id] for id in ids if id in self.keys], np.int32)

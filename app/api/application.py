@@ -1,0 +1,92 @@
+"""The FastAPI application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from app.api import feedback, items, lists, model, operation, predictions
+from app.api.middleware import Envelope
+from app.api.problems import MEDIA_TYPE, ProblemDetails, handle_error
+from app.api.routing import Route
+from app.data.errors import PredilectError
+from app.service.logs import start_logging
+from app.service.service import Service
+from app.settings import Settings, load_settings
+from app.store.database import Store
+
+# Routes are tried in order, so the busiest come first.
+_ROUTERS = (
+    lists.router,
+    predictions.router,
+    feedback.router,
+    items.reads,
+    items.writes,
+    model.reads,
+    model.writes,
+    operation.checks,
+    operation.reads,
+)
+
+
+def create_app(settings: Settings) -> FastAPI:
+    """The database must be migrated already."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        store = Store(settings.database_url)
+        app.state.service = Service(store, settings)
+        async with app.state.service.running():
+            yield
+        store.close()
+
+    app = FastAPIOffline(
+        title="Predilect",
+        summary="Post ratings and events; get recommendations and predicted ratings.",
+        version=version("predilect"),
+        lifespan=lifespan,
+        redirect_slashes=False,
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+        exception_handlers={HTTPException: handle_error, PredilectError: handle_error},
+    )
+    app.router.routes[:0] = [route for router in _ROUTERS for route in router.routes]
+    app.add_middleware(Envelope, settings=settings)
+    generate = app.openapi
+    app.openapi = lambda: _with_errors_and_keys(generate(), app)  # type: ignore[method-assign]
+    return app
+
+
+def app_for_worker() -> FastAPI:
+    """What uvicorn calls in each worker process."""
+    settings = load_settings()
+    start_logging(settings.log_format)
+    return create_app(settings)
+
+
+def _with_errors_and_keys(schema: dict[str, Any], app: FastAPI) -> dict[str, Any]:
+    components = schema["components"]
+    problem = ProblemDetails.model_json_schema(ref_template="#/components/schemas/{model}")
+    components["schemas"] |= problem.pop("$defs") | {"ProblemDetails": problem}
+    for unused in ("HTTPValidationError", "ValidationError"):
+        components["schemas"].pop(unused, None)
+    components["securitySchemes"] = {
+        "key": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
+        "bearer": {"type": "http", "scheme": "bearer"},
+    }
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}}
+    for route in app.routes:
+        if isinstance(route, Route) and route.include_in_schema:
+            for method in route.methods or ():
+                entry = schema["paths"][route.path][method.lower()]
+                entry["responses"].pop("422", None)
+                entry["responses"]["4XX"] = {"description": "Refused", "content": content}
+                entry["responses"]["5XX"] = {"description": "Failed", "content": content}
+                if route.right:
+                    entry["security"] = [{"key": []}, {"bearer": []}, {}]
+    return schema

@@ -1,0 +1,157 @@
+"""Routes for ratings and events."""
+
+from typing import Annotated, Literal, NotRequired
+
+from fastapi import APIRouter, Body, Query
+from pydantic import with_config
+from typing_extensions import TypedDict
+
+from app.api.fields import STRICT, Id, OneOrMany, Paging, PastTime, UrlId, as_list
+from app.api.routing import CurrentService, Route
+from app.data.batch import ON_ARRIVAL, UNDATED, FeedbackRow
+from app.data.feedback import EVENT_KINDS, Kind
+from app.data.fields import format_time
+from app.store.feedback import delete_feedback, erase_user
+from app.store.histories import list_feedback
+
+router = APIRouter(route_class=Route, tags=["Feedback"])
+
+
+@with_config(STRICT)
+class ItemRating(TypedDict):
+    item_id: Id
+    rating: float
+    timestamp: NotRequired[PastTime]
+
+
+@with_config(STRICT)
+class ItemEvent(TypedDict):
+    item_id: Id
+    type: Literal["view", "click", "purchase", "dismiss"]
+    timestamp: NotRequired[PastTime]
+
+
+class Rating(ItemRating):
+    user_id: Id
+
+
+class Event(ItemEvent):
+    user_id: Id
+
+
+class Written(TypedDict):
+    """`stored` leaves out repeats that lost to a later row."""
+
+    received: int
+    stored: int
+
+
+class StoredRating(TypedDict):
+    item_id: str
+    rating: float
+    timestamp: str | None
+
+
+class StoredEvent(TypedDict):
+    item_id: str
+    type: str
+    timestamp: str | None
+
+
+class UserRatings(TypedDict):
+    user_id: str
+    total: int
+    ratings: list[StoredRating]
+
+
+class UserEvents(TypedDict):
+    user_id: str
+    total: int
+    events: list[StoredEvent]
+
+
+def rating_row(user_id: str, given: ItemRating) -> FeedbackRow:
+    return FeedbackRow(user_id, given["item_id"], Kind.RATING, given["rating"], _time(given))
+
+
+def event_row(user_id: str, given: ItemEvent) -> FeedbackRow:
+    return FeedbackRow(user_id, given["item_id"], EVENT_KINDS[given["type"]], 0, _time(given))
+
+
+def _time(given: ItemRating | ItemEvent) -> int:
+    return ON_ARRIVAL if (time := given.get("timestamp")) is None else time
+
+
+def _timestamp(row: FeedbackRow) -> str | None:
+    return None if row.time == UNDATED else format_time(row.time)
+
+
+@router.post("/ratings")
+async def post_ratings(
+    body: Annotated[
+        OneOrMany[Rating], Body(examples=[{"user_id": "ada", "item_id": "50", "rating": 4.5}])
+    ],
+    service: CurrentService,
+) -> Written:
+    """Stores one rating or an array, whole or not at all. Of a repeated pair, the later wins."""
+    rows = [rating_row(rating["user_id"], rating) for rating in as_list(body)]
+    return {"received": len(rows), "stored": await service.ingest.write(rows)}
+
+
+@router.post("/events")
+async def post_events(
+    body: Annotated[
+        OneOrMany[Event], Body(examples=[{"user_id": "ada", "item_id": "50", "type": "view"}])
+    ],
+    service: CurrentService,
+) -> Written:
+    """Stores one event or an array. Purchased and dismissed items leave that user's lists."""
+    rows = [event_row(event["user_id"], event) for event in as_list(body)]
+    return {"received": len(rows), "stored": await service.ingest.write(rows)}
+
+
+@router.get("/users/{user_id}/ratings")
+async def list_ratings(
+    user_id: UrlId, query: Annotated[Paging, Query()], service: CurrentService
+) -> UserRatings:
+    """Newest first."""
+    rows, total = await service.access.call(
+        list_feedback, user_id, [Kind.RATING], query.n, query.offset
+    )
+    ratings = [
+        StoredRating(item_id=r.item_id, rating=r.value, timestamp=_timestamp(r)) for r in rows
+    ]
+    return {"user_id": user_id, "total": total, "ratings": ratings}
+
+
+@router.get("/users/{user_id}/events")
+async def list_events(
+    user_id: UrlId, query: Annotated[Paging, Query()], service: CurrentService
+) -> UserEvents:
+    """Newest first."""
+    rows, total = await service.access.call(
+        list_feedback, user_id, EVENT_KINDS.values(), query.n, query.offset
+    )
+    events = [
+        StoredEvent(item_id=r.item_id, type=r.kind.name.lower(), timestamp=_timestamp(r))
+        for r in rows
+    ]
+    return {"user_id": user_id, "total": total, "events": events}
+
+
+@router.delete("/users/{user_id}/ratings/{item_id}", status_code=204)
+async def delete_rating(user_id: UrlId, item_id: UrlId, service: CurrentService) -> None:
+    """Succeeds also where there was none."""
+    await service.access.call(delete_feedback, user_id, item_id, [Kind.RATING])
+
+
+@router.delete("/users/{user_id}/events/{item_id}", status_code=204)
+async def delete_events(user_id: UrlId, item_id: UrlId, service: CurrentService) -> None:
+    """Deletes the user's events of every type for this item."""
+    await service.access.call(delete_feedback, user_id, item_id, EVENT_KINDS.values())
+
+
+@router.delete("/users/{user_id}", status_code=204)
+async def delete_user(user_id: UrlId, service: CurrentService) -> None:
+    """Erases the user's id, ratings and events. The next retraining removes their influence."""
+    await service.access.call(erase_user, user_id)

@@ -1,0 +1,64 @@
+"""The field types that requests share, with their OpenAPI schemas."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import ConfigDict, Discriminator, Field, PlainValidator, Tag, WithJsonSchema
+
+from app.api.routing import Parameters
+from app.data import fields
+from app.data.arrays import Floats
+
+MOST_ROWS = 10_000
+MOST_LISTED = 1000
+MOST_OFFSET = 2**31 - 1
+MOST_FILTER_TAGS = 20
+
+Row = TypeVar("Row")
+
+STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+_TEXT = {"type": "string", "minLength": 1, "maxLength": fields.MOST_ID_BYTES}
+_TIME = WithJsonSchema(
+    {
+        "anyOf": [{"type": "number", "minimum": 0}, {"type": "string"}, {"type": "null"}],
+        "description": "Unix seconds or milliseconds, or ISO 8601. The default is now.",
+    }
+)
+
+
+def _optional(parse: Any) -> PlainValidator:
+    return PlainValidator(lambda value: None if value is None else parse(value))
+
+
+Id = Annotated[
+    str, PlainValidator(fields.parse_id), WithJsonSchema({"anyOf": [_TEXT, {"type": "integer"}]})
+]
+UrlId = Annotated[str, PlainValidator(fields.parse_id), WithJsonSchema(_TEXT)]
+TagName = Annotated[str, PlainValidator(fields.parse_tag), WithJsonSchema(_TEXT)]
+Title = Annotated[
+    str | None,
+    _optional(fields.parse_title),
+    WithJsonSchema({"type": ["string", "null"], "maxLength": fields.MOST_TITLE_LENGTH}),
+]
+Time = Annotated[int | None, _optional(fields.parse_time), _TIME]
+PastTime = Annotated[int | None, _optional(fields.parse_past_time), _TIME]
+Rows = Annotated[list[Row], Field(max_length=MOST_ROWS)]
+
+OneOrMany = Annotated[
+    Annotated[Row, Tag("(object)")] | Annotated[Rows[Row], Tag("(array)")],
+    Discriminator(lambda value: "(array)" if isinstance(value, list) else "(object)"),
+]
+
+
+def as_list(body: Row | list[Row]) -> list[Row]:
+    return body if isinstance(body, list) else [body]
+
+
+class Paging(Parameters):
+    n: int = Field(100, ge=1, le=MOST_LISTED, description="How many to give.")
+    offset: int = Field(0, ge=0, le=MOST_OFFSET, description="How many to skip.")
+
+
+def rounded(values: Floats, places: int = 4) -> list[float]:
+    numbers: list[float] = values.astype(float).round(places).tolist()
+    return numbers

@@ -1,0 +1,108 @@
+"""Routes for the catalogue."""
+
+from typing import Annotated, NotRequired
+
+from fastapi import APIRouter, Body, Query
+from pydantic import Field, with_config
+from typing_extensions import TypedDict
+
+from app.api.feedback import Written
+from app.api.fields import (
+    MOST_FILTER_TAGS,
+    STRICT,
+    Id,
+    OneOrMany,
+    Paging,
+    TagName,
+    Title,
+    UrlId,
+    as_list,
+)
+from app.api.routing import CurrentService, ReadRoute, Route
+from app.data.errors import NotFound
+from app.data.fields import MOST_TAGS, MOST_TITLE_LENGTH
+from app.data.items import Item, ItemUpdate
+from app.store.items import read_item
+
+reads = APIRouter(route_class=ReadRoute, tags=["Catalogue"])
+writes = APIRouter(route_class=Route, tags=["Catalogue"])
+
+
+@with_config(STRICT)
+class ItemFields(TypedDict):
+    item_id: Id
+    title: NotRequired[Title]
+    tags: NotRequired[Annotated[list[TagName], Field(max_length=MOST_TAGS)]]
+    available: NotRequired[bool]
+
+
+class ListedItem(TypedDict):
+    item_id: str
+    title: str | None
+    tags: list[str]
+    available: bool
+
+
+class RatedItem(ListedItem):
+    rating_count: int
+    mean_rating: float | None
+
+
+class ItemPage(TypedDict):
+    total: int
+    items: list[ListedItem]
+
+
+class Search(Paging):
+    q: str = Field("", max_length=MOST_TITLE_LENGTH, description="Text in the title, in any case.")
+    tag: list[TagName] = Field([], max_length=MOST_FILTER_TAGS, description="All must match.")
+
+
+def _listed(item: Item) -> ListedItem:
+    return {
+        "item_id": item.id,
+        "title": item.title,
+        "tags": [*item.tags],
+        "available": item.available,
+    }
+
+
+@writes.post("/items")
+async def post_items(
+    body: Annotated[
+        OneOrMany[ItemFields],
+        Body(examples=[{"item_id": "50", "title": "Star Wars (1977)", "tags": ["Sci-Fi"]}]),
+    ],
+    service: CurrentService,
+) -> Written:
+    """Creates or changes items, or brings deleted ones back. Fields left out keep their value."""
+    updates: list[ItemUpdate] = [{**item, "deleted": False} for item in as_list(body)]
+    return {"received": len(updates), "stored": await service.ingest.write_items(updates)}
+
+
+@reads.get("/items")
+async def list_items(query: Annotated[Search, Query()], service: CurrentService) -> ItemPage:
+    """In the order first seen, unavailable items included."""
+    keys = await service.serving.search(query.q, query.tag)
+    page = keys[query.offset : query.offset + query.n].tolist()
+    return {
+        "total": len(keys),
+        "items": [_listed(service.live.catalogue.item(key)) for key in page],
+    }
+
+
+@reads.get("/items/{item_id}")
+async def get_item(item_id: UrlId, service: CurrentService) -> RatedItem:
+    """The item, with the number and mean of its ratings."""
+    found = await service.access.call(read_item, item_id)
+    if found is None or found[0].deleted:
+        raise NotFound("There is no such item. POST /items creates one.")
+    item, count, total = found
+    mean = round(total / count, 4) if count else None
+    return {**_listed(item), "rating_count": count, "mean_rating": mean}
+
+
+@writes.delete("/items/{item_id}", status_code=204)
+async def delete_item(item_id: UrlId, service: CurrentService) -> None:
+    """Clears the title and tags, and withdraws the item until it is posted again. Ratings stay."""
+    await service.ingest.write_items([{"item_id": item_id, "deleted": True}])

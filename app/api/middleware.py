@@ -1,0 +1,83 @@
+"""What happens around every request: its id, the caller check, metrics and the access log."""
+
+import itertools
+import logging
+import re
+import secrets
+import time
+from functools import cache
+
+from prometheus_client import Histogram
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.api.guard import LOCAL_HOSTS, check_caller
+from app.api.problems import problem_reply
+from app.data.errors import PredilectError
+from app.service import logs, metrics
+from app.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_is_plain_id = re.compile(rb"[\w.-]{1,64}").fullmatch
+_METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
+
+
+class Envelope:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._access_log = settings.access_log
+        allowed = {host.lower() for host in settings.allowed_hosts}
+        self._hosts = None if settings.has_keys else LOCAL_HOSTS | allowed
+        self._ids = map(f"{secrets.token_hex(4)}-{{:x}}".format, itertools.count(1))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        began = time.perf_counter()
+        headers = dict(scope["headers"])
+        given = headers.get(b"x-request-id")
+        id = given.decode() if given and _is_plain_id(given) else next(self._ids)
+        logs.request_id.set(id)
+        status = 0
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if not status:
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", id.encode())]
+            await send(message)
+
+        # Routed undecoded, or the id "a/b" would be two segments. Each route decodes its own.
+        scope["path"] = scope["raw_path"].decode(errors="replace")
+        try:
+            if self._hosts:
+                check_caller(headers, self._hosts)
+            await self._app(scope, receive, send_with_id)
+        except ClientDisconnect:
+            status = 499
+        except Exception as error:
+            if status:
+                raise
+            if not isinstance(error, PredilectError):
+                log.exception("A request failed")
+                error = PredilectError(f"Something went wrong. The log has it as request {id}.")
+            await problem_reply(error)(scope, receive, send_with_id)
+        finally:
+            self._record(scope, status, time.perf_counter() - began)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        method = scope["method"] if scope["method"] in _METHODS else "OTHER"
+        route = getattr(scope.get("route"), "path", "other")  # the template, which holds no ids
+        _timer(method, route, status).observe(seconds)
+        if self._access_log:
+            fields = {"method": method, "route": route, "status": status, "seconds": seconds}
+            log.info(
+                "%s %s %d %.1f ms", method, route, status, seconds * 1000, extra={"fields": fields}
+            )
+
+
+@cache
+def _timer(method: str, route: str, status: int) -> Histogram:
+    return metrics.REQUEST_SECONDS.labels(method, route, status)

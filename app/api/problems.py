@@ -1,0 +1,75 @@
+"""Every error as RFC 9457 `application/problem+json`."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+import orjson
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.data.errors import MOST_PROBLEMS, InvalidInput, PredilectError, Problem
+
+MEDIA_TYPE = "application/problem+json"
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_ADVICE = {
+    404: "There is no such route. /docs lists them; an id in a path must be percent-encoded.",
+    405: "This route does not take that method. /docs lists those that it does.",
+    413: "The body is too large. Send it in parts.",
+}
+_MOST_LISTED = 100_000
+_SHAPES = ("(object)", "(array)")
+
+
+class ErrorEntry(BaseModel):
+    location: str
+    message: str
+
+
+class ProblemDetails(BaseModel):
+    status: int
+    title: str
+    detail: str
+    code: str
+    errors: list[ErrorEntry]
+
+
+def problem_reply(error: PredilectError, headers: Mapping[str, str] | None = None) -> Response:
+    body = {
+        "status": error.status,
+        "title": HTTPStatus(error.status).phrase,
+        "detail": error.detail,
+        "code": error.code,
+        "errors": [problem._asdict() for problem in error.problems],
+    }
+    headers = headers or _HEADERS.get(error.status)
+    return Response(orjson.dumps(body), error.status, headers, MEDIA_TYPE)
+
+
+async def handle_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        ours = PredilectError(_ADVICE.get(error.status_code, error.detail))
+        ours.status, ours.code = error.status_code, HTTPStatus(error.status_code).name.lower()
+        return problem_reply(ours, error.headers)
+    assert isinstance(error, PredilectError)
+    return problem_reply(error)
+
+
+def invalid(place: str, error: ValidationError) -> InvalidInput:
+    """Gives locations and causes only. The input itself may be huge, or not valid JSON."""
+    if error.error_count() > _MOST_LISTED:
+        return InvalidInput(f"Nothing in the {place} fits this route. /docs shows what it takes.")
+    entries = error.errors(include_url=False, include_input=False, include_context=False)
+    problems = [
+        Problem(
+            ".".join([place, *(str(part)[:60] for part in entry["loc"] if part not in _SHAPES)]),
+            "is not known here"
+            if entry["type"] == "extra_forbidden"
+            else entry["msg"].removeprefix("Value error, "),
+        )
+        for entry in entries[:MOST_PROBLEMS]
+    ]
+    others = f", and {len(entries) - 1} more" if len(entries) > 1 else ""
+    location, message = problems[0]
+    return InvalidInput(f"Correct {location} ({message}){others}. Nothing was changed.", problems)

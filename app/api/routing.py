@@ -1,0 +1,154 @@
+"""The route class that applies the API's rules to every endpoint.
+
+Endpoints are written as usual, and FastAPI documents them. But their arguments are checked here,
+by one pydantic call each: that refuses unknown parameters, decodes an id in a path exactly once,
+and takes a fraction of the time of FastAPI's own field-by-field pass. An endpoint may take `service`,
+`request`, a `query` model, a JSON `body`, and path parameters.
+"""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Annotated, Any, ClassVar, get_origin, get_type_hints
+from urllib.parse import parse_qs, unquote
+
+import orjson
+from fastapi import Depends, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from app.api.guard import Right, check_key
+from app.api.problems import invalid
+from app.data.errors import InvalidInput, TooLarge, Unavailable, WrongContentType
+from app.service.service import Service
+
+MOST_BODY_BYTES = 8 * 2**20
+MOST_BYTES_IN_FLIGHT = 128 * 2**20
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+CurrentService = Annotated[Service, Depends(_service)]
+
+
+class Parameters(BaseModel):
+    """The base of every `query` model."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Route(APIRoute):
+    """Needs one of the `API_KEYS`, where keys are set."""
+
+    right: ClassVar[Right] = "everything"
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        hints = get_type_hints(self.endpoint, include_extras=True)
+        model = get_type_hints(self.endpoint).get("query", Parameters)
+        read_query = _query_reader(model)
+        read_body = _body_reader(hints["body"]) if "body" in hints else None
+        path_types = {name: TypeAdapter(hints[name]) for name in self.param_convertors}
+        endpoint, right, status = self.endpoint, self.right, self.status_code or 200
+
+        async def handle(request: Request) -> Response:
+            scope = request.scope
+            service: Service = scope["app"].state.service
+            if right:
+                check_key(scope, service.settings, right)
+            arguments = {
+                name: _path_value(name, adapter, scope["path_params"][name])
+                for name, adapter in path_types.items()
+            }
+            query = read_query(scope["query_string"])
+            for name, value in (("query", query), ("service", service), ("request", request)):
+                if name in hints:
+                    arguments[name] = value
+            if read_body:
+                arguments["body"] = await read_body(request)
+            if right and not service.started.is_set():
+                await service.wait_until_started()
+            reply = await endpoint(**arguments)
+            if isinstance(reply, Response):
+                return reply
+            if reply is None:
+                return Response(status_code=status)
+            return Response(orjson.dumps(reply, _model_fields), status, None, "application/json")
+
+        return handle
+
+
+class ReadRoute(Route):
+    """One of the `READ_KEYS` will do."""
+
+    right = "read"
+
+
+class OpenRoute(Route):
+    right = None
+
+
+def _model_fields(model: BaseModel) -> dict[str, Any]:
+    return model.model_dump(mode="json")
+
+
+def _path_value(name: str, adapter: TypeAdapter[Any], text: str) -> Any:
+    try:
+        return adapter.validate_python(unquote(text, errors="strict"))
+    except UnicodeError:
+        raise InvalidInput(f"Percent-encode the {name} in the path as UTF-8.") from None
+    except ValidationError as error:
+        raise invalid(f"path.{name}", error) from None
+
+
+def _query_reader(model: type[BaseModel]) -> Callable[[bytes], BaseModel]:
+    lists = {name for name, f in model.model_fields.items() if get_origin(f.annotation) is list}
+
+    def read(query_string: bytes) -> BaseModel:
+        try:
+            given = parse_qs(query_string.decode(), keep_blank_values=True, errors="strict")
+            return model.model_validate(
+                {name: v if name in lists or len(v) > 1 else v[0] for name, v in given.items()}
+            )
+        except UnicodeError:
+            raise InvalidInput("Percent-encode the query as UTF-8.") from None
+        except ValidationError as error:
+            raise invalid("query", error) from None
+
+    return read
+
+
+class _Uploads:
+    """Bodies being received, by all routes together."""
+
+    bytes_held = 0
+
+
+def _body_reader(annotation: Any) -> Callable[[Request], Awaitable[Any]]:
+    adapter = TypeAdapter(annotation)
+    too_large = (
+        f"A JSON body holds at most {MOST_BODY_BYTES >> 20} MiB. Send parts, or use /import."
+    )
+
+    async def read(request: Request) -> Any:
+        content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if content_type != "application/json":  # which a foreign page cannot send unasked
+            raise WrongContentType("Send JSON, with the header Content-Type: application/json.")
+        if int(request.headers.get("content-length", 0)) > MOST_BODY_BYTES:
+            raise TooLarge(too_large)
+        body = bytearray()
+        try:
+            async for chunk in request.stream():
+                body += chunk
+                _Uploads.bytes_held += len(chunk)
+                if len(body) > MOST_BODY_BYTES:
+                    raise TooLarge(too_large)
+                if _Uploads.bytes_held > MOST_BYTES_IN_FLIGHT:
+                    raise Unavailable("Too many large requests are arriving. Try again shortly.")
+            return adapter.validate_json(body.removeprefix(b"\xef\xbb\xbf"))
+        except ValidationError as error:
+            raise invalid("body", error) from None
+        finally:
+            _Uploads.bytes_held -= len(body)
+
+    return read

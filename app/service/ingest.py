@@ -1,0 +1,54 @@
+"""Writing ratings, events and items. Concurrent ratings and events share one commit."""
+
+from collections.abc import Sequence
+from itertools import accumulate, chain, pairwise
+
+from app.data.batch import Batch, FeedbackRow
+from app.data.errors import InvalidInput, Problem
+from app.data.feedback import Kind
+from app.data.items import ItemUpdate
+from app.service import metrics
+from app.service.access import Access, Grouper
+from app.store.database import Store
+from app.store.feedback import write_feedback
+from app.store.items import write_items
+
+MOST_QUEUED_ROWS = 200_000
+
+
+class Ingest:
+    def __init__(self, access: Access, rating_scale: tuple[float, float]) -> None:
+        self._access = access
+        self._rating_scale = rating_scale
+        self._commits = Grouper(access, _commit, MOST_QUEUED_ROWS)
+
+    async def write(self, rows: Sequence[FeedbackRow]) -> int:
+        """Stores all rows or none. Gives how many won against any repeats."""
+        self.check_scale(rows)
+        stored = await self._commits.submit(rows, len(rows)) if rows else 0
+        metrics.ROWS_WRITTEN.inc(stored)
+        return stored
+
+    async def write_items(self, updates: Sequence[ItemUpdate]) -> int:
+        stored = await self._access.call(write_items, updates)
+        metrics.ROWS_WRITTEN.inc(stored)
+        return stored
+
+    def check_scale(self, rows: Sequence[FeedbackRow], location: str = "body") -> None:
+        lowest, highest = self._rating_scale
+        outside = [
+            Problem(f"{location}.{place}.rating", f"{row.value:g} is outside the scale")
+            for place, row in enumerate(rows)
+            if row.kind is Kind.RATING and not lowest <= row.value <= highest
+        ]
+        if outside:
+            raise InvalidInput(
+                f"Ratings must lie from {lowest:g} to {highest:g}. If your scale is another, "
+                "set PREDILECT_RATING_SCALE, as in PREDILECT_RATING_SCALE=0,10.",
+                outside,
+            )
+
+
+def _commit(store: Store, requests: list[Sequence[FeedbackRow]]) -> list[int]:
+    stored = write_feedback(store, Batch.of(list(chain.from_iterable(requests)))).tolist()
+    return [sum(stored[start:end]) for start, end in pairwise([0, *accumulate(map(len, requests))])]

@@ -1,0 +1,74 @@
+"""The state of the model and its versions, as people want to read it."""
+
+from pydantic import BaseModel, Field
+
+from app.data.fields import format_time
+from app.service.details import DataCounts, Details
+from app.store import lease, versions
+from app.store.database import Store
+
+
+class VersionInfo(Details):
+    version: int
+    trained_at: str
+    age_seconds: float
+    active: bool
+    held_back: str | None = Field(description="Why it was kept, but not served.")
+
+
+class Run(BaseModel):
+    stage: str
+    done: float = Field(description="The share of this stage that is done, from 0 to 1.")
+
+
+class Overview(BaseModel):
+    version: int | None = Field(description="The active version; null before the first.")
+    pinned: bool
+    held_back: str | None = Field(description="Why the newest version is not the active one.")
+    changes_waiting: int
+    training: Run | None = Field(description="The run under way, or waiting to start.")
+    last_error: str | None = Field(description="Why the last run failed.")
+    data: DataCounts = Field(description="What is stored now.")
+    rating_scale: tuple[float, float]
+    active: VersionInfo | None
+
+
+def read_versions(store: Store, status: lease.Status | None = None) -> list[VersionInfo]:
+    status = status or lease.read_status(store)
+    return [
+        VersionInfo(
+            **dict(Details.model_validate_json(kept.details)),
+            version=kept.version,
+            trained_at=format_time(kept.created_at),
+            age_seconds=max(status.now - kept.created_at, 0) / 1000,
+            active=kept.version == status.active_version,
+            held_back=kept.unreadable or kept.held_back,
+        )
+        for kept in versions.list_versions(store)
+    ]
+
+
+def read_overview(store: Store, rating_scale: tuple[float, float]) -> Overview:
+    status = lease.read_status(store)
+    kept = read_versions(store, status)
+    run = None
+    if status.is_training:
+        run = Run(stage=status.stage or "starting", done=status.done or 0)
+    elif status.is_requested:
+        run = Run(stage="waiting", done=0)
+    return Overview(
+        version=status.active_version,
+        pinned=status.pinned,
+        held_back=kept[0].held_back if kept and not kept[0].active else None,
+        changes_waiting=status.changes - status.changes_seen,
+        training=run,
+        last_error=status.last_error,
+        data=DataCounts(
+            ratings=status.rating_count,
+            events=status.event_count,
+            users=status.user_count,
+            items=status.item_count,
+        ),
+        rating_scale=rating_scale,
+        active=next((info for info in kept if info.active), None),
+    )

@@ -1,0 +1,149 @@
+"""When to train, and watching over a run. Any number of processes do this; the lease picks one."""
+
+import asyncio
+import logging
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+
+from app.data.errors import NoData, PredilectError, TrainingFailed, Unavailable
+from app.data.progress import Progress, quiet
+from app.service.access import Access
+from app.service.child import run_in_child
+from app.service.details import Details
+from app.service.training import REST, train_and_publish
+from app.settings import Settings
+from app.store import lease, versions
+from app.store.lease import Lease, Status
+
+log = logging.getLogger(__name__)
+
+CHECK_SECONDS = 0.5
+_WAIT_POLL_SECONDS = 0.05
+_REPORT_SECONDS = 1.0
+# So much more data that the model is out of date however new it is.
+_GROWTH = 1.5
+
+
+@dataclass
+class Outcome:
+    version: int
+    served: bool
+    reason: str
+
+
+def is_due(status: Status, *, automatic: bool) -> bool:
+    if status.is_training:
+        return False
+    if status.is_requested:
+        return True
+    if not automatic or status.changes == status.changes_seen or status.import_until > status.now:
+        return False
+    return status.now >= status.rest_until or status.rows > _GROWTH * status.rows_seen
+
+
+class Trainer:
+    def __init__(self, access: Access, settings: Settings) -> None:
+        self._access = access
+        self._settings = settings
+        self._asked = asyncio.Event()
+
+    async def keep_training(self, *, as_worker: bool = False) -> None:
+        """A server leaves all runs to a worker for as long as one is alive."""
+        automatic = as_worker or self._settings.auto_train
+        settings_checked = not automatic
+        while True:
+            self._asked.clear()
+            with suppress(Unavailable):
+                status = await self._access.call(lease.read_status)
+                if as_worker or status.worker_until <= status.now:
+                    if not settings_checked:
+                        await self._retrain_for_new_settings()
+                        settings_checked = True
+                    if is_due(status, automatic=automatic):
+                        await self._run(status)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CHECK_SECONDS):
+                    await self._asked.wait()
+
+    async def request(self) -> int:
+        if not (await self._access.call(lease.read_status)).rows:
+            raise NoData
+        ticket = await self._access.call(lease.request_run)
+        self._asked.set()
+        return ticket
+
+    async def train_now(self, progress: Progress) -> Outcome:
+        """Trains here with these settings, after any run that is under way elsewhere."""
+        while True:
+            status = await self._access.call(lease.read_status)
+            if not status.is_training and await self._run(status, progress, asked=True):
+                return await self.outcome(0)
+            progress("waiting for another trainer", 0)
+            await asyncio.sleep(CHECK_SECONDS)
+
+    async def outcome(self, ticket: int) -> Outcome:
+        """Waits for the run that answers the ticket, wherever it runs."""
+        while (status := await self._access.call(lease.read_status)).answered < ticket:
+            await asyncio.sleep(_WAIT_POLL_SECONDS)
+        if status.last_error:
+            raise TrainingFailed(
+                f"Training failed, and the model is as before. {status.last_error}"
+            )
+        if not status.rows_seen:
+            raise NoData
+        newest = (await self._access.call(versions.list_versions))[0]
+        if newest.version <= (status.active_version or 0):
+            return Outcome(newest.version, True, "It is the newest version.")
+        pinned = f"Version {status.active_version} is pinned. DELETE /model/pin releases it."
+        return Outcome(newest.version, False, newest.held_back or pinned)
+
+    async def _retrain_for_new_settings(self) -> None:
+        """Only at start-up, or replicas whose settings differ would retrain in turn for ever."""
+        for newest in (await self._access.call(versions.list_versions))[:1]:
+            details = Details.model_validate_json(newest.details)
+            model = await asyncio.to_thread(self._settings.rating_model)
+            if (details.model, details.settings) != (self._settings.model, model.model_dump()):
+                log.info("The model's settings have changed, so it is retrained")
+                await self._access.call(lease.request_run)
+
+    async def _run(self, seen: Status, progress: Progress = quiet, asked: bool = False) -> bool:
+        """False if another process got the lease."""
+        held = await self._access.call(lease.take, uuid.uuid4().hex, seen, asked=asked)
+        if held is None:
+            return False
+        try:
+            version = await self._supervise(held, progress)
+            log.info("Trained version %d", version)
+        except NoData:
+            log.info("There is no data to train on")
+        except PredilectError as error:
+            log.error("Training failed. %s", error.detail)
+            await self._access.call(lease.fail, held, REST, error.detail)
+        except asyncio.CancelledError:
+            with suppress(Unavailable):
+                await self._access.call(lease.release, held)
+            raise
+        return True
+
+    async def _supervise(self, held: Lease, progress: Progress) -> int:
+        """Renews the lease from here, where no long computation can delay it."""
+        latest = ["starting", 0.0]
+
+        def note(stage: str, done: float) -> None:
+            latest[:] = stage, done
+            progress(stage, done)
+
+        job = run_in_child(
+            train_and_publish, self._access.store, held, self._settings, progress=note
+        )
+        run = asyncio.ensure_future(job)
+        try:
+            while not (await asyncio.wait([run], timeout=_REPORT_SECONDS))[0]:
+                # A lost lease is found by the child, when it comes to publish.
+                with suppress(Unavailable, TrainingFailed):
+                    await self._access.call(lease.renew, held, *latest)  # type: ignore[arg-type]
+            return run.result()
+        finally:
+            run.cancel()
+            await asyncio.wait([run])

@@ -1,0 +1,69 @@
+"""One training run, from the database to a published version. It runs in a child process."""
+
+import time
+
+import numpy as np
+
+from app.data.arrays import Floats
+from app.data.errors import NoData
+from app.data.progress import Progress
+from app.evaluation.card import held_back_because
+from app.service.details import DataCounts, Details, LearningStep, RatingBin
+from app.settings import Settings
+from app.store import versions
+from app.store.database import Store
+from app.store.histories import read_training_data
+from app.store.lease import Lease
+
+# Automatic runs rest this many times as long as they took, so they use a tenth of the time at most.
+REST = 9.0
+_MOST_BINS = 21
+
+
+def train_and_publish(store: Store, lease: Lease, settings: Settings, progress: Progress) -> int:
+    from app.evaluation.report_card import train_and_score
+    from app.scoring.jit import limit_threads
+
+    began = time.monotonic()
+    model = settings.rating_model()
+    limit_threads(settings.threads)
+    data = read_training_data(store, progress)
+    if not len(data):
+        versions.withdraw(store, lease)
+        raise NoData
+    trained = train_and_score(data, model, progress)
+    ratings = data.values[data.kinds == 0]
+    details = Details(
+        model=settings.model,
+        settings=model.model_dump(),
+        ranker_settings=trained.ranker_settings.model_dump(),
+        data=DataCounts(
+            ratings=len(ratings),
+            events=len(data) - len(ratings),
+            users=data.user_count,
+            items=data.item_count,
+        ),
+        rating_distribution=_distribution(ratings),
+        report_card=trained.card,
+        learning_curve=[LearningStep(**point._asdict()) for point in trained.curve],
+        training_seconds=round(time.monotonic() - began, 2),
+    )
+
+    def gate(live: versions.Version) -> str | None:
+        if lease.asked:
+            return None
+        return held_back_because(
+            trained.card, Details.model_validate_json(live.details).report_card
+        )
+
+    progress("publishing", 0)
+    return versions.publish(store, lease, trained.snapshot, details.model_dump_json(), gate, REST)
+
+
+def _distribution(ratings: Floats) -> list[RatingBin]:
+    values, counts = np.unique(ratings, return_counts=True)
+    if len(values) > _MOST_BINS:
+        counts, edges = np.histogram(values.astype(np.float64), _MOST_BINS - 1, weights=counts)
+        values = (edges[:-1] + edges[1:]) / 2
+    bins = zip(values.tolist(), counts.tolist(), strict=True)
+    return [RatingBin(rating=round(value, 4), count=count) for value, count in bins]

@@ -1,0 +1,122 @@
+"""Moving many values in one statement: the only SQL that differs between the two databases."""
+
+from collections.abc import Collection, Sequence
+from itertools import chain
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+# Few statements of many rows are faster than `executemany`, and wait less for the GIL.
+_SQLITE_ROWS_AT_ONCE = 1024
+
+
+class _Elements(FunctionElement[Any]):
+    inherit_cache = True
+    name = "elements"
+
+
+class Joined(FunctionElement[str]):
+    """An aggregate: a column's integers as text, with commas between."""
+
+    inherit_cache = True
+    type = sa.Text()
+
+
+class Now(FunctionElement[int]):
+    """The database's clock in Unix milliseconds, so that replicas need not agree on the time."""
+
+    inherit_cache = True
+    type = sa.BigInteger()
+
+
+@compiles(_Elements)
+def _elements(element: _Elements, compiler: SQLCompiler, **options: Any) -> str:
+    array = compiler.process(element.clauses, **options)
+    if compiler.dialect.name == "sqlite":
+        return f"json_each({array})"
+    return f"json_array_elements_text(CAST({array} AS json))"
+
+
+@compiles(Joined)
+def _joined(element: Joined, compiler: SQLCompiler, **options: Any) -> str:
+    column = compiler.process(element.clauses, **options)
+    if compiler.dialect.name == "sqlite":
+        return f"group_concat({column})"
+    return f"string_agg(CAST({column} AS text), ',')"
+
+
+@compiles(Now)
+def _now(_element: Now, compiler: SQLCompiler, **_options: Any) -> str:
+    if compiler.dialect.name == "sqlite":
+        return "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
+    return "CAST(EXTRACT(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
+
+
+def each(kind: type[sa.types.TypeEngine[Any]]) -> sa.Cast[Any]:
+    """A column of the elements of the parameter `each`, which `pack` makes, however many they are."""
+    elements = _Elements(sa.bindparam("each", type_=sa.Text)).table_valued("value")
+    return sa.cast(elements.c.value, kind)
+
+
+def pack(values: Any) -> dict[str, str]:
+    return {"each": _json(values)}
+
+
+def append(connection: sa.Connection, table: sa.Table, *columns: Sequence[Any]) -> None:
+    """Inserts rows that are known to be new. `columns` are all of the table's, in its order."""
+    if connection.dialect.name == "sqlite":
+        _insert_values(connection, table, columns, "")
+    elif columns[0]:
+        driver: Any = connection.connection.driver_connection
+        with driver.cursor().copy(f"COPY {table.name} ({_names(table.c)}) FROM STDIN") as copy:
+            for row in zip(*columns, strict=True):
+                copy.write_row(row)
+
+
+def upsert(
+    connection: sa.Connection,
+    table: sa.Table,
+    *columns: Sequence[Any],
+    adding: Collection[str] = (),
+) -> None:
+    """Inserts rows with distinct keys, or replaces them. Columns in `adding` are added to instead."""
+    changes = ", ".join(
+        f"{c.name} = excluded.{c.name}" + (f" + {table.name}.{c.name}" if c.name in adding else "")
+        for c in table.c
+        if not c.primary_key
+    )
+    conflict = f"ON CONFLICT ({_names(table.primary_key)}) DO UPDATE SET {changes}"
+    if connection.dialect.name == "sqlite":
+        _insert_values(connection, table, columns, conflict)
+    elif columns[0]:
+        names = _names(table.c)
+        casts = ", ".join(f"{c.name}::{c.type.compile(connection.dialect)}" for c in table.c)
+        arrays = ", ".join(["json_array_elements_text(%s::json)"] * len(columns))
+        connection.exec_driver_sql(
+            f"INSERT INTO {table.name} ({names}) "
+            f"SELECT {casts} FROM ROWS FROM ({arrays}) AS incoming ({names}) {conflict}",
+            tuple(map(_json, columns)),
+        )
+
+
+def _insert_values(
+    connection: sa.Connection, table: sa.Table, columns: Sequence[Sequence[Any]], conflict: str
+) -> None:
+    insert = f"INSERT INTO {table.name} ({_names(table.c)}) VALUES"
+    marks = f"({','.join('?' * len(columns))})"
+    for start in range(0, len(columns[0]), _SQLITE_ROWS_AT_ONCE):
+        part = [column[start : start + _SQLITE_ROWS_AT_ONCE] for column in columns]
+        sql = f"{insert} {','.join([marks] * len(part[0]))} {conflict}"
+        connection.exec_driver_sql(sql, tuple(chain.from_iterable(zip(*part, strict=True))))
+
+
+def _names(columns: Any) -> str:
+    return ", ".join(column.name for column in columns)
+
+
+def _json(values: Any) -> str:
+    return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY).decode()

@@ -1,0 +1,145 @@
+"""Writing, deleting and erasing ratings and events."""
+
+from collections.abc import Collection
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.data.arrays import Doubles, Kinds, Longs, Mask
+from app.data.batch import KIND_SHIFT, ON_ARRIVAL, UNDATED, USER_SHIFT, Batch, slots, winners
+from app.data.feedback import Kind
+from app.data.fields import now_ms
+from app.store.bulk import append, each, pack, upsert
+from app.store.changing import Counters, changing
+from app.store.database import BUSY_MS, Store
+from app.store.items import item_keys
+from app.store.tables import feedback, item_totals, items, user_ids, users
+from app.store.users import digest, find_users, user_keys
+
+_SLOT = each(sa.BigInteger)
+_STORED = sa.select(_SLOT, feedback.c.value, feedback.c.time).where(
+    feedback.c.user_key == _SLOT // 2**USER_SHIFT,
+    feedback.c.kind == _SLOT % 2**USER_SHIFT // 2**KIND_SHIFT,
+    feedback.c.item_key == _SLOT % 2**KIND_SHIFT,
+)
+
+
+def write_feedback(store: Store, batch: Batch) -> Mask:
+    """Stores the batch whole or not at all. Marks the rows that won against any repeats."""
+    with changing(store) as (connection, counters):
+        first_new_user = counters.user_keys
+        keys = user_keys(connection, counters, batch.user_ids)
+        row_users = keys[batch.users]
+        row_items = item_keys(connection, counters, batch.item_ids)[batch.items]
+        row_slots = slots(row_users, batch.kinds, row_items)
+        rows = winners(row_slots, batch.times)
+
+        may_exist = row_users[rows] < first_new_user
+        exists, old_values, old_times = _stored(connection, row_slots[rows], may_exist)
+        wins = batch.times[rows] >= old_times
+        values = batch.values[rows]
+        times = np.where(batch.times[rows] == ON_ARRIVAL, now_ms(), batch.times[rows])
+        replaces = exists & wins & ((values != old_values) | (times != old_times))
+        columns = row_users[rows], batch.kinds[rows], row_items[rows], values, times
+        append(connection, feedback, *(column[~exists].tolist() for column in columns))
+        upsert(connection, feedback, *(column[replaces].tolist() for column in columns))
+
+        changed = ~exists | replaces
+        added, gain = ~exists[changed], (values - old_values)[changed]
+        rows_changed = rows[changed]
+        _tally(
+            connection, counters, row_items[rows_changed], batch.kinds[rows_changed], added, gain
+        )
+        touched, places = np.unique(batch.users[rows_changed], return_inverse=True)
+        ids = [batch.user_ids[user] for user in touched.tolist()]
+        _touch(connection, counters, keys[touched].tolist(), ids, _sums(places, added))
+
+    stored = np.zeros(len(batch), np.bool_)
+    stored[rows[wins]] = True
+    return stored
+
+
+def delete_feedback(store: Store, user_id: str, item_id: str, kinds: Collection[Kind]) -> None:
+    with changing(store) as (connection, counters):
+        if user := find_users(connection, [user_id]).get(user_id):
+            item = sa.select(items.c.key).where(items.c.id == item_id).scalar_subquery()
+            which = (feedback.c.item_key == item) & feedback.c.kind.in_(map(int, kinds))
+            if count := _delete(connection, counters, which & (feedback.c.user_key == user.key)):
+                _touch(connection, counters, [user.key], [user_id], [-count])
+
+
+def erase_user(store: Store, user_id: str) -> None:
+    with changing(store) as (connection, counters):
+        if user := find_users(connection, [user_id]).get(user_id):
+            _delete(connection, counters, feedback.c.user_key == user.key)
+            connection.execute(users.delete().where(users.c.key == user.key))
+            blank = "\x01" * len(user_id.encode())  # no valid id, and of the same length
+            connection.execute(user_ids.update().where(user_ids.c.key == user.key).values(id=blank))
+            counters.user_count -= 1
+            counters.erasures += 1
+    scrub(store, wait_ms=BUSY_MS // 4)
+
+
+def scrub(store: Store, wait_ms: int = 0) -> bool:
+    """Empties SQLite's log, which holds old pages. False while an export still reads from it."""
+    if store.path is None:
+        return True
+    return not store.run_alone(
+        f"PRAGMA busy_timeout = {wait_ms}",
+        "PRAGMA wal_checkpoint(TRUNCATE)",
+        f"PRAGMA busy_timeout = {BUSY_MS}",
+    )[1]
+
+
+def _stored(
+    connection: sa.Connection, sorted_slots: Longs, may_exist: Mask
+) -> tuple[Mask, Doubles, Longs]:
+    """Whether each slot holds a row, and that row's value and time."""
+    count = len(sorted_slots)
+    exists, values, times = np.zeros(count, np.bool_), np.zeros(count), np.full(count, UNDATED)
+    if may_exist.any() and (
+        found := connection.execute(_STORED, pack(sorted_slots[may_exist])).all()
+    ):
+        found_slots, found_values, found_times = zip(*found, strict=True)
+        places = np.searchsorted(sorted_slots, found_slots)
+        exists[places], values[places], times[places] = True, found_values, found_times
+    return exists, values, times
+
+
+def _delete(connection: sa.Connection, counters: Counters, which: sa.ColumnElement[bool]) -> int:
+    lost = feedback.c.item_key, feedback.c.kind, feedback.c.value
+    rows = connection.execute(feedback.delete().where(which).returning(*lost)).all()
+    if rows:
+        keys, kinds, values = map(np.array, zip(*rows, strict=True))
+        _tally(connection, counters, keys, kinds, np.full(len(rows), -1), -values)
+    return len(rows)
+
+
+def _tally(
+    connection: sa.Connection,
+    counters: Counters,
+    keys: Longs,
+    kinds: Kinds,
+    added: Mask | Longs,
+    gain: Doubles,
+) -> None:
+    """Counts changed rows. Each added 1, 0 or -1 rows to its item, and `gain` to its rating sum."""
+    distinct, places = np.unique(keys, return_inverse=True)
+    ratings, events = _sums(places, added * (kinds == 0)), _sums(places, added * (kinds != 0))
+    columns = distinct.tolist(), ratings, events, np.bincount(places, gain).tolist()
+    upsert(connection, item_totals, *columns, adding=item_totals.c.keys())
+    counters.rating_count += sum(ratings)
+    counters.event_count += sum(events)
+    counters.changes += len(keys)
+
+
+def _touch(
+    connection: sa.Connection, counters: Counters, keys: list[int], ids: list[str], added: list[int]
+) -> None:
+    digests, revisions = [digest(id) for id in ids], [counters.revision] * len(keys)
+    upsert(connection, users, keys, digests, revisions, added, adding={"row_count"})
+
+
+def _sums(groups: Longs, counts: Mask | Longs) -> list[int]:
+    sums: list[int] = np.bincount(groups, counts).astype(np.int64).tolist()
+    return sums

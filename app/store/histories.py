@@ -1,0 +1,91 @@
+"""Reading feedback back: as arrays for fold-in and training, and as pages for people."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.data.batch import FeedbackRow, to_seconds
+from app.data.feedback import NO_HISTORY, History, Kind, TrainingData
+from app.data.progress import Progress, quiet
+from app.store.bulk import Joined, each
+from app.store.database import Store
+from app.store.items import all_items
+from app.store.tables import feedback, items, users
+from app.store.users import fetch_each, find_users
+
+_ROWS_AT_ONCE = 200_000
+_MILLION = 1_000_000
+
+# A row for each user, of comma-separated integers: NumPy parses those several times faster than a
+# driver builds tuples. So models see ratings to six decimals.
+_COLUMNS = (
+    feedback.c.item_key,
+    feedback.c.kind,
+    sa.cast(sa.func.round(feedback.c.value * sa.literal_column(str(_MILLION))), sa.BigInteger),
+    feedback.c.time,
+)
+_HISTORIES = (
+    sa.select(
+        feedback.c.user_key,
+        sa.func.count(),
+        *(Joined(column) for column in _COLUMNS),
+    )
+    .where(feedback.c.user_key.in_(sa.select(each(sa.Integer))))
+    .group_by(feedback.c.user_key)
+)
+
+
+def read_histories(store: Store, keys: list[int]) -> dict[int, History]:
+    """By user key, for those users that have any rows."""
+    return {row[0]: _parse(row[2:]) for row in fetch_each(store, _HISTORIES, keys)}
+
+
+def read_training_data(store: Store, progress: Progress = quiet) -> TrainingData:
+    """Everything written before the call. Each user is read whole, with no long transaction."""
+    with store.read() as connection:
+        query = sa.select(users.c.key, users.c.row_count).where(users.c.row_count > 0)
+        sizes = np.array([*map(tuple, connection.execute(query.order_by(users.c.key)))], np.int64)
+    keys, row_counts = sizes.reshape(-1, 2).T
+    groups = np.split(keys, np.flatnonzero(np.diff(row_counts.cumsum() // _ROWS_AT_ONCE)) + 1)
+
+    counts: list[int] = []
+    parts = [NO_HISTORY]
+    for number, group in enumerate(groups):
+        progress("reading", number / len(groups))
+        if rows := sorted(fetch_each(store, _HISTORIES, group.tolist())):
+            _, group_counts, *texts = zip(*rows, strict=True)
+            counts += group_counts
+            parts.append(_parse([",".join(column) for column in texts]))
+    with store.read() as connection:  # last, so that it has every item of the rows above
+        item_tags = [item.tags for chunk in all_items(connection) for item in chunk]
+    row_users = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    return TrainingData.of(
+        row_users, History(*map(np.concatenate, zip(*parts, strict=True))), item_tags
+    )
+
+
+def list_feedback(
+    store: Store, user_id: str, kinds: Collection[Kind], n: int, offset: int
+) -> tuple[list[FeedbackRow], int]:
+    """A page of one user's rows, newest first, and how many there are in all."""
+    with store.view() as connection:
+        user = find_users(connection, [user_id]).get(user_id)
+        if user is None:
+            return [], 0
+        theirs = (feedback.c.user_key == user.key) & feedback.c.kind.in_(map(int, kinds))
+        page = connection.execute(
+            sa.select(items.c.id, feedback.c.kind, feedback.c.value, feedback.c.time)
+            .where(theirs, items.c.key == feedback.c.item_key)
+            .order_by(feedback.c.time.desc(), feedback.c.item_key, feedback.c.kind)
+            .limit(n)
+            .offset(offset)
+        )
+        rows = [FeedbackRow(user_id, id, Kind(kind), value, time) for id, kind, value, time in page]
+        return rows, connection.execute(sa.select(sa.func.count()).where(theirs)).scalar_one()
+
+
+def _parse(texts: Sequence[Any]) -> History:
+    keys, kinds, values, times = np.fromstring(",".join(texts), np.int64, sep=",").reshape(4, -1)
+    return History.of(keys, kinds, values / _MILLION, to_seconds(times))

@@ -1,0 +1,111 @@
+"""The catalogue's rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import sqlalchemy as sa
+
+from app.data.arrays import Doubles, Longs
+from app.data.items import Item, ItemUpdate
+from app.store.bulk import each, pack, upsert
+from app.store.changing import Counters, changing
+from app.store.database import Store
+from app.store.tables import item_totals, items
+
+_CHUNK = 20_000
+_ITEMS = sa.select(*(items.c[name] for name in Item._fields))
+_NAMED = items.c.id.in_(sa.select(each(sa.Text)))
+_FIND_ITEMS = _ITEMS.where(_NAMED)
+_FIND_KEYS = sa.select(items.c.id, items.c.key).where(_NAMED)
+
+
+class Totals(NamedTuple):
+    """Columns indexed by item key."""
+
+    rating_counts: Doubles
+    event_counts: Doubles
+    rating_sums: Doubles
+
+
+def write_items(store: Store, updates: Sequence[ItemUpdate]) -> int:
+    """Applies the updates in order, all or none. Gives the number of items that now follow them."""
+    with changing(store) as (connection, counters):
+        ids = [update["item_id"] for update in updates]
+        before = {item.id: item for item in _items(connection.execute(_FIND_ITEMS, pack(ids)))}
+        after: dict[str, Item] = {}
+        for id, update in zip(ids, updates, strict=True):
+            item = after.get(id) or before.get(id) or _new_item(counters, id)
+            after[id] = item.updated(update)
+            counters.changes += after[id].tags != item.tags
+        _save(
+            connection, counters, [item for item in after.values() if item != before.get(item.id)]
+        )
+    return len({u["item_id"] for u in updates if "deleted" in u or not after[u["item_id"]].deleted})
+
+
+def item_keys(connection: sa.Connection, counters: Counters, ids: Sequence[str]) -> Longs:
+    """The keys of distinct ids. Items not yet known are created."""
+    keys: dict[str, int] = dict(connection.execute(_FIND_KEYS, pack(ids)).all())  # type: ignore[arg-type]
+    new = [_new_item(counters, id) for id in ids if id not in keys]
+    _save(connection, counters, new)
+    keys.update((item.id, item.key) for item in new)
+    return np.array([keys[id] for id in ids], np.int64)
+
+
+def read_item(store: Store, id: str) -> tuple[Item, int, float] | None:
+    """The item, with the number and the sum of its ratings."""
+    totals = item_totals.c
+    query = _ITEMS.add_columns(totals.rating_count, totals.rating_sum).where(items.c.id == id)
+    with store.read() as connection:
+        row = connection.execute(query.outerjoin(item_totals, totals.key == items.c.key)).first()
+    return row and (next(_items([row[:-2]])), row.rating_count or 0, row.rating_sum or 0.0)
+
+
+def changed_items(store: Store, since: int) -> list[Item]:
+    """Items written after a revision, in the order of their keys."""
+    with store.read() as connection:
+        return sorted(_items(connection.execute(_ITEMS.where(items.c.revision > since))))
+
+
+def all_items(connection: sa.Connection) -> Iterator[list[Item]]:
+    """Every item in the order of their keys, a chunk at a time."""
+    start = 0
+    while True:
+        query = _ITEMS.where(items.c.key.between(start, start + _CHUNK - 1)).order_by(items.c.key)
+        chunk = list(_items(connection.execute(query)))
+        if chunk:
+            yield chunk
+        if len(chunk) < _CHUNK:
+            return
+        start += _CHUNK
+
+
+def read_totals(store: Store) -> Totals:
+    with store.read() as connection:
+        rows = np.array([*map(tuple, connection.execute(item_totals.select()))]).reshape(-1, 4)
+    keys = rows[:, 0].astype(np.int64)
+    return Totals(*(np.bincount(keys, column).astype(np.float64) for column in rows.T[1:]))
+
+
+def _new_item(counters: Counters, id: str) -> Item:
+    counters.item_count += 1
+    return Item(counters.item_count - 1, id)
+
+
+def _save(connection: sa.Connection, counters: Counters, changed: list[Item]) -> None:
+    if changed:
+        counters.catalogue_revision = counters.revision
+        keys, ids, titles, tags, available, deleted = zip(*changed, strict=True)
+        as_json = [orjson.dumps(names).decode() for names in tags]
+        revisions = [counters.revision] * len(changed)
+        upsert(connection, items, keys, ids, titles, as_json, available, deleted, revisions)
+
+
+def _items(rows: Iterable[Any]) -> Iterator[Item]:
+    parsed: dict[str, tuple[str, ...]] = {}  # items with equal tags share one tuple
+    for key, id, title, tags, available, deleted in rows:
+        if tags not in parsed:
+            parsed[tags] = tuple(orjson.loads(tags))
+        yield Item(key, id, title, parsed[tags], available, deleted)

@@ -1,0 +1,66 @@
+"""Opening a database, and bringing its schema up to date."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from app.data.errors import InvalidInput, NotFound
+from app.store.database import Store
+from app.store.tables import metadata
+
+_PACKAGE = Path(__file__).parent.parent
+# The wheel carries the migrations inside the package; a checkout has them beside it.
+MIGRATIONS = next(path for p in (_PACKAGE, _PACKAGE.parent) if (path := p / "migrations").exists())
+
+
+def migrate(store: Store, *, create: bool) -> bool:
+    """Applies the migrations that are missing. True if that created the database."""
+    # Each file's name starts with its revision, so a current database need not load Alembic.
+    known = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
+    found = None
+    if store.path is None or store.path.exists():
+        try:
+            with store.view() as connection:
+                found = _revision(connection)
+        except sa.exc.DatabaseError as error:
+            raise InvalidInput(f"{store.name} cannot be opened: {error.orig}.") from None
+    if found == known[-1]:
+        return False
+    if found is None and not create:
+        raise NotFound(
+            f"There is no Predilect database at {store.name}. "
+            "Set PREDILECT_DATABASE_URL, or make one with `predilect import` or `predilect serve`."
+        )
+    if found is not None and found not in known:
+        raise InvalidInput(
+            f"{store.name} was made by a newer release of Predilect, or by another program "
+            f"(schema {found}; this release knows up to {known[-1]}). Upgrade Predilect."
+        )
+    return _upgrade(store)
+
+
+def _revision(connection: sa.Connection) -> str | None:
+    tables = set(sa.inspect(connection).get_table_names())
+    if "alembic_version" in tables:
+        return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+    if taken := tables.intersection(metadata.tables):
+        raise InvalidInput(
+            f"The database already has another program's table {min(taken)!r}. "
+            "Give Predilect a database of its own in PREDILECT_DATABASE_URL."
+        )
+    return None
+
+
+def _upgrade(store: Store) -> bool:
+    from alembic import command
+    from alembic.config import Config
+
+    if store.path:
+        store.path.parent.mkdir(parents=True, exist_ok=True)
+        store.run_alone("PRAGMA journal_mode = WAL")
+    with store.write() as connection:
+        is_new = _revision(connection) is None
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        command.upgrade(config, "head")
+    return is_new

@@ -1,0 +1,114 @@
+"""The schema. Every time is in Unix milliseconds."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+
+def _key(name: str) -> Column[int]:
+    return Column(name, Integer, primary_key=True, autoincrement=False)
+
+
+def _counters(*names: str) -> list[Column[int]]:
+    return [Column(name, BigInteger, nullable=False, server_default="0") for name in names]
+
+
+# One row. `revision` rises with each write, and stamps the users and items that it touched.
+state = Table(
+    "state",
+    metadata,
+    _key("id"),
+    *_counters("revision", "catalogue_revision", "changes", "erasures"),
+    *_counters("user_keys", "user_count", "item_count", "rating_count", "event_count"),
+    Column("active_version", Integer),
+    Column("pinned", Boolean, nullable=False),
+)
+
+# Ids stand apart, unindexed and append-only, because SQLite leaves stray copies of any row that it
+# moves between pages. Erasure overwrites the one copy in place. `users.digest` finds an id.
+user_ids = Table("user_ids", metadata, _key("key"), Column("id", Text, nullable=False))
+
+users = Table(
+    "users",
+    metadata,
+    _key("key"),
+    Column("digest", Integer, nullable=False, index=True),
+    *_counters("revision", "row_count"),
+)
+
+items = Table(
+    "items",
+    metadata,
+    _key("key"),
+    Column("id", Text, nullable=False, unique=True),
+    Column("title", Text),
+    Column("tags", Text, nullable=False),  # a JSON array
+    Column("available", Boolean, nullable=False),
+    Column("deleted", Boolean, nullable=False),
+    Column("revision", BigInteger, nullable=False, index=True),
+)
+
+# Running totals, which spare `feedback` an index by item.
+item_totals = Table(
+    "item_totals",
+    metadata,
+    _key("key"),
+    *_counters("rating_count", "event_count"),
+    Column("rating_sum", Double, nullable=False),
+)
+
+# Ratings and events, told apart by `Kind`. An undated row has the time -1.
+feedback = Table(
+    "feedback",
+    metadata,
+    _key("user_key"),
+    Column("kind", SmallInteger, primary_key=True),
+    _key("item_key"),
+    Column("value", Double, nullable=False),
+    Column("time", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# One row: who trains now, what was asked for, and how the last run went.
+training = Table(
+    "training",
+    metadata,
+    _key("id"),
+    Column("holder", Text),
+    Column("stage", Text),
+    Column("done", Double),
+    *_counters("lease_until", "worker_until", "import_until", "rest_until"),
+    *_counters("requested", "answered", "changes_seen", "rows_seen", "last_version"),
+    *_counters("runs", "failures", "last_duration"),
+    Column("last_error", Text),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    _key("version"),
+    Column("created_at", BigInteger, nullable=False),
+    Column("checksum", Text, nullable=False),
+    Column("details", Text, nullable=False),  # JSON
+    Column("held_back", Text),
+    Column("unreadable", Text),
+)
+
+snapshot_chunks = Table(
+    "snapshot_chunks",
+    metadata,
+    _key("version"),
+    _key("position"),
+    Column("data", LargeBinary, nullable=False),
+)

@@ -1,0 +1,163 @@
+"""Kept versions of the model: publishing, loading, pinning and expiry."""
+
+import hashlib
+import itertools
+from collections.abc import Callable
+from tempfile import SpooledTemporaryFile
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from app.data.errors import BadSnapshot, NotFound
+from app.scoring.snapshot import Snapshot
+from app.store.bulk import Now
+from app.store.database import Store
+from app.store.lease import Lease, finish, status_in, update_held
+from app.store.tables import snapshot_chunks, state, training, versions
+
+KEPT_VERSIONS = 5
+EXPIRY_MS = 7 * 86_400_000
+_CHUNK_BYTES = 2**20
+_IN_MEMORY_BYTES = 2**26
+
+
+class Version(NamedTuple):
+    version: int
+    created_at: int
+    checksum: str
+    details: str
+    held_back: str | None
+    unreadable: str | None
+
+
+def publish(
+    store: Store,
+    lease: Lease,
+    snapshot: Snapshot,
+    details: str,
+    gate: Callable[[Version], str | None],
+    rest: float,
+) -> int:
+    """Stores a version and ends the run. `gate` gets the live version, and may hold this one back.
+
+    Chunks go in first, between other writes. Nothing refers to them until the last transaction.
+    """
+    with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+        snapshot.write(file)
+        file.seek(0)
+        with store.write() as connection:
+            version = status_in(connection).last_version + 1
+            unfinished = snapshot_chunks.delete().where(snapshot_chunks.c.version == version)
+            update_held(connection, lease, stage="publishing", done=0)
+            connection.execute(unfinished)
+        checksum = hashlib.sha256()
+        for position, data in enumerate(iter(lambda: file.read(_CHUNK_BYTES), b"")):
+            checksum.update(data)
+            with store.write() as connection:
+                update_held(connection, lease, stage="publishing")
+                chunk = {"version": version, "position": position, "data": data}
+                connection.execute(snapshot_chunks.insert(), chunk)
+
+    with store.write() as connection:
+        update_held(connection, lease, last_version=version)
+        finish(connection, lease, rest)
+        status = status_in(connection)
+        live = _find(connection, status.active_version)
+        held_back = gate(live) if live and live.created_at > status.now - EXPIRY_MS else None
+        row = Version(version, status.now, checksum.hexdigest(), details, held_back, None)
+        connection.execute(versions.insert(), row._asdict())
+        if not status.pinned and not held_back:
+            connection.execute(state.update().values(active_version=version))
+    expire(store)
+    return version
+
+
+def withdraw(store: Store, lease: Lease) -> None:
+    """Ends a run that found no data. No model should outlive all that it learned from."""
+    with store.write() as connection:
+        finish(connection, lease, rest=0)
+        connection.execute(state.update().where(~state.c.pinned).values(active_version=None))
+
+
+def load(store: Store, version: int) -> Snapshot:
+    with store.read() as connection, SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+        checksum = hashlib.sha256()
+        chunks = sa.select(snapshot_chunks.c.data).where(snapshot_chunks.c.version == version)
+        for position in itertools.count():
+            data = connection.scalar(chunks.where(snapshot_chunks.c.position == position))
+            if data is None:
+                break
+            checksum.update(data)
+            file.write(data)
+        if checksum.hexdigest() != _require(connection, version).checksum:
+            raise BadSnapshot("Its stored snapshot is damaged.")
+        file.seek(0)
+        return Snapshot.read(file)
+
+
+def list_versions(store: Store) -> list[Version]:
+    """Newest first."""
+    with store.read() as connection:
+        rows = connection.execute(versions.select().order_by(versions.c.version.desc()))
+        return [Version(*row) for row in rows]
+
+
+def pin(store: Store, version: int) -> None:
+    with store.write() as connection:
+        if reason := _require(connection, version).unreadable:
+            raise BadSnapshot(f"Version {version} cannot be served. {reason}")
+        connection.execute(state.update().values(active_version=version, pinned=True))
+
+
+def unpin(store: Store) -> None:
+    with store.write() as connection:
+        _serve_newest(connection, state.c.pinned)
+
+
+def reject(store: Store, version: int, reason: str) -> None:
+    """Sets an unreadable version aside for the last good one, and makes a retraining due."""
+    with store.write() as connection:
+        unreadable = versions.update().where(versions.c.version == version)
+        connection.execute(unreadable.values(unreadable=reason))
+        if _serve_newest(connection, state.c.active_version == version):
+            connection.execute(state.update().values(changes=state.c.changes + 1))
+            error = f"Version {version} was set aside. {reason}"
+            connection.execute(training.update().values(last_error=error, rest_until=0))
+
+
+def expire(store: Store) -> None:
+    """Drops all but the newest versions, and any that are too old. The active one always stays."""
+    newest = sa.select(versions.c.version).order_by(versions.c.version.desc()).limit(KEPT_VERSIONS)
+    expired = sa.select(versions.c.version).where(
+        versions.c.version.not_in(newest) | (versions.c.created_at < Now() - EXPIRY_MS),
+        versions.c.version.is_distinct_from(sa.select(state.c.active_version).scalar_subquery()),
+    )
+    orphans = sa.select(snapshot_chunks.c.version, snapshot_chunks.c.position).where(
+        snapshot_chunks.c.version.not_in(sa.select(versions.c.version)),
+        snapshot_chunks.c.version <= sa.select(training.c.last_version).scalar_subquery(),
+    )
+    few_orphans = sa.tuple_(*snapshot_chunks.primary_key).in_(orphans.limit(4))
+    with store.write() as connection:
+        connection.execute(versions.delete().where(versions.c.version.in_(expired)))
+    while True:  # a few chunks at a time, so that other writes get their turn
+        with store.write() as connection:
+            if not connection.execute(snapshot_chunks.delete().where(few_orphans)).rowcount:
+                return
+
+
+def _serve_newest(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> bool:
+    sound = versions.c.held_back.is_(None) & versions.c.unreadable.is_(None)
+    newest = sa.select(sa.func.max(versions.c.version)).where(sound).scalar_subquery()
+    update = state.update().where(condition).values(active_version=newest, pinned=False)
+    return bool(connection.execute(update).rowcount)
+
+
+def _find(connection: sa.Connection, version: int | None) -> Version | None:
+    row = connection.execute(versions.select().where(versions.c.version == version)).first()
+    return Version(*row) if row else None
+
+
+def _require(connection: sa.Connection, version: int) -> Version:
+    if found := _find(connection, version):
+        return found
+    raise NotFound(f"Version {version} is not kept. GET /model/versions lists those that are.")
