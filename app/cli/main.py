@@ -2,9 +2,11 @@
 
 from typer import Typer
 
+from app.cli.evaluate import evaluate
 from app.cli.serve import serve, worker
 from app.cli.shared import say
 from app.cli.train import train
+from app.cli.tune import tune
 from app.data.errors import PredilectError
 
 cli = Typer(
@@ -17,6 +19,8 @@ cli = Typer(
 cli.command()(serve)
 cli.command()(train)
 cli.command()(worker)
+cli.command()(evaluate)
+cli.command()(tune)
 
 
 def main() -> None:

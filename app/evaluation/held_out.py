@@ -1,6 +1,7 @@
 """Puts held-out rows to the `Recommender`, as requests would, and scores its answers."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from app.scoring.recommender import ListQuery, Profile, RankBy, Recommender
 from app.scoring.relevance import Ranker
 
 BATCH = 128  # users whose profiles are in memory at once
+MOSTLY = 0.9
 NO_ITEM = -1
 
 
@@ -106,6 +108,16 @@ class HeldOut:
     def list_users(self) -> Ints:
         """The users with a relevant item."""
         return self.users[self._relevant_counts > 0]
+
+    @cached_property
+    def for_ranker(self) -> "HeldOut":
+        """Undated, unless the test rows are what came next: otherwise recency would mislead."""
+        last = np.zeros(self.train.user_count, np.uint32)
+        np.maximum.at(last, self.train.users, self.train.times)
+        if np.mean(self.test.times >= last[self.test.users]) > MOSTLY:
+            return self
+        undated = replace(self.train, times=np.zeros_like(self.train.times))
+        return HeldOut(undated, self.test, self.liking, self.k)
 
     def _list(self, recommender: Recommender, profile: Profile, rank_by: RankBy) -> Ints:
         # Serving may repeat a viewed item. Here only new ones can be found, so only they compete.

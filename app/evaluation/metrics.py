@@ -9,6 +9,18 @@ import numpy as np
 
 from app.data.arrays import Doubles, Ints, Longs
 
+# The names, and how tables head them. Lower is better for ratings, and higher for lists.
+RATING_METRICS = {"rmse": "RMSE", "mae": "MAE"}
+LIST_METRICS = {
+    "ndcg": "NDCG",
+    "graded_ndcg": "Graded NDCG",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "coverage": "Coverage",
+}
+METRICS = RATING_METRICS | LIST_METRICS
+
 
 class Score(NamedTuple):
     value: float

@@ -13,7 +13,8 @@ from app.data.feedback import TrainingData
 
 
 def pair_keys(users: Ints | Longs, items: Ints) -> Longs:
-    return users.astype(np.int64) << 32 | items.astype(np.uint32)
+    keys: Longs = users.astype(np.int64) << 32 | items.astype(np.uint32)
+    return keys
 
 
 def at_random(data: TrainingData, share: float, seed: int = 0) -> Mask:
@@ -38,12 +39,6 @@ def latest(data: TrainingData, how_many: Callable[[Longs], Longs], seed: int = 0
     held = np.empty(count, np.bool_)
     held[order] = np.arange(count) >= firsts[users[order]]
     return held[places]
-
-
-def dense_rows(data: TrainingData, fewest: int) -> Mask:
-    """The rows of users and items that each have at least `fewest` rows, counted once."""
-    users, items = np.bincount(data.users), np.bincount(data.items)
-    return (users[data.users] >= fewest) & (items[data.items] >= fewest)
 
 
 def _shuffled_pairs(data: TrainingData, seed: int) -> tuple[Longs, int]:

@@ -1,0 +1,178 @@
+"""Findings as tables and sentences, the same for the terminal and the report."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from app.evaluation.card import CLEAR_ERRORS, FEWEST_USERS
+from app.evaluation.contenders import BASELINES, RANKER, show_value
+from app.evaluation.experiment import DataSummary, Evidence
+from app.evaluation.findings import Comparison, Result, Search
+from app.evaluation.metrics import LIST_METRICS, METRICS, RATING_METRICS
+
+LEGEND = (
+    "± is two standard errors, about a 95% interval. "
+    "* marks the best score, and any that is not clearly worse on the same rows."
+)
+RANKER_TUNES_ITSELF = "The ranker picks its own settings as it trains, so there is nothing to set."
+
+
+class Cell(NamedTuple):
+    text: str
+    margin: str = ""
+    best: bool = False
+
+
+class Section(NamedTuple):
+    title: str
+    about: str
+    columns: Sequence[str] = ()
+    rows: Sequence[Sequence[Cell]] = ()
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+def sections_of(findings: Comparison) -> list[Section]:
+    data = _data(findings.data)
+    if not isinstance(findings, Search):
+        return [data, *([_ratings(findings)] if findings.data.ratings else []), _lists(findings)]
+    sections = [data, _search(findings)]
+    if findings.final:
+        final = (_ratings if findings.metric in RATING_METRICS else _lists)(findings.final)
+        sections.append(final._replace(title="The best settings on the test file"))
+    return sections
+
+
+def heading(metric: str, test: Evidence) -> str:
+    at_k = metric in LIST_METRICS and metric != "coverage"
+    return f"{METRICS[metric]}@{test.k}" if at_k else METRICS[metric]
+
+
+def _data(data: DataSummary) -> Section:
+    counts = [_count(data.ratings, "rating")] * bool(data.ratings)
+    counts += [_count(data.events, "event")] * bool(data.events)
+    about = (
+        f"{' and '.join(counts)} from {_count(data.users, 'user')} on {_count(data.items, 'item')}"
+        f" (density {100 * data.density:.3g}%)."
+    )
+    if data.ratings:
+        about += (
+            f" Ratings run from {data.lowest_rating:g} to {data.highest_rating:g},"
+            f" with a mean of {data.mean_rating:.2f}."
+        )
+    unit = "Rows" if data.events else "Ratings"
+    rows = [
+        [Cell(name), *(Cell(f"{n:,.1f}".removesuffix(".0")) for n in dict(spread).values())]
+        for name, spread in (("Per user", data.per_user), ("Per item", data.per_item))
+    ]
+    return Section("Data", about, [unit, "Least", "Median", "Mean", "Most"], rows)
+
+
+def _ratings(findings: Comparison) -> Section:
+    test = findings.test
+    rows = [
+        [Cell(result.label), *(_cell(result, metric) for metric in RATING_METRICS), _time(result)]
+        for result in findings.results
+        if "rmse" in result.scores
+    ]
+    columns = ["Model", *RATING_METRICS.values(), "Fit"]
+    warnings = [*_too_few(test.rating_users), *_failures(findings.results)]
+    return Section("Predicted ratings", _about_ratings(test), columns, rows, (), warnings)
+
+
+def _lists(findings: Comparison) -> Section:
+    test = findings.test
+    results = [result for result in findings.results if "ndcg" in result.scores]
+    rows = [[Cell(one.label), *(_cell(one, metric) for metric in LIST_METRICS)] for one in results]
+    notes = [
+        f"{result.label} is the ranker behind lists by default (fit: {_time(result).text})."
+        for result in results
+        if result.model == RANKER
+    ]
+    if any("rmse" in result.scores for result in results):
+        notes.append("Rating models sort by predicted rating, as rank_by=rating does.")
+    columns = ["Model", *LIST_METRICS.values()]
+    warnings = _too_few(test.list_users)
+    return Section(f"Lists of {test.k}", _about_lists(test), columns, rows, notes, warnings)
+
+
+def _search(search: Search) -> Section:
+    test, metric, best = search.test, search.metric, search.results[0]
+    scored = [result for result in search.results if not result.failure]
+    rows = [
+        [
+            *(Cell(show_value(result.params[name])) for name in search.grid),
+            _cell(result, metric),
+            _time(result),
+        ]
+        for result in scored
+    ]
+    untuned, baseline = search.references
+    notes = [
+        f"{name}: {heading(metric, test)} {cell.text} {cell.margin}".strip() + " *" * cell.best
+        for name, result in (
+            (f"Untuned {best.model}", untuned),
+            (baseline.model.capitalize(), baseline),
+        )
+        if metric in result.scores and (cell := _cell(result, metric))
+    ]
+    for_ratings = metric in RATING_METRICS
+    warnings = _too_few(test.rating_users if for_ratings else test.list_users)
+    if metric in untuned.scores and untuned.scores[metric].level_with_best:
+        warnings.append("No setting in this grid clearly beats the untuned model.")
+    return Section(
+        f"Settings of {best.model}, best first",
+        (_about_ratings if for_ratings else _about_lists)(test),
+        [*search.grid, heading(metric, test), "Fit"],
+        rows,
+        notes,
+        [*warnings, *_failures(search.results)],
+    )
+
+
+def _about_ratings(test: Evidence) -> str:
+    return (
+        f"{_scored_by(test)}: {_count(test.ratings, 'rating')} from "
+        f"{_count(test.rating_users, 'user')}. Lower is better."
+    )
+
+
+def _about_lists(test: Evidence) -> str:
+    liked = "" if test.relevant_from is None else f" (rated {test.relevant_from:g} or more)"
+    return (
+        f"{_scored_by(test)}: {_count(test.list_users, 'user')} with a relevant item{liked}, "
+        "ranking every item that is new to them. Higher is better."
+    )
+
+
+def _scored_by(test: Evidence) -> str:
+    repeats = f", less {_count(test.left_out, 'row')} found in the training file too"
+    return f"Scored by {test.split}{repeats if test.left_out else ''}"
+
+
+def _too_few(users: int) -> list[str]:
+    if not users:
+        return ["There is nothing here to score."]
+    noise = f"Scores from only {_count(users, 'user')} are mostly noise. Cross-validate instead,"
+    return [f"{noise} or use more data."] if users < FEWEST_USERS else []
+
+
+def _failures(results: Sequence[Result]) -> list[str]:
+    return [f"{result.label} failed. {result.failure}" for result in results if result.failure]
+
+
+def _cell(result: Result, metric: str) -> Cell:
+    score = result.scores[metric]
+    if metric == "coverage":
+        return Cell(f"{score.value:.1%}")
+    digits = 4 if score.value < 10 else 1
+    error = score.standard_error
+    margin = "" if error is None else f"±{CLEAR_ERRORS * error:,.{digits}f}"
+    return Cell(f"{score.value:,.{digits}f}", margin, score.level_with_best)
+
+
+def _time(result: Result) -> Cell:
+    return Cell("" if result.model in BASELINES else f"{result.fit_seconds:,.2f} s")
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
