@@ -33,15 +33,19 @@ class Layout(NamedTuple):
     rows_above: int
 
 
+def unix_lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def tidy(text: str, separator: str, width: int = 0) -> str:
-    """Rewrites loose text as strict CSV, line for line, where a quote always opens or closes a cell.
+    """Rewrites loose text as strict CSV, line for line, with quotes only in quoted cells.
 
     Padding goes, except within quotes. A quote that never closes makes its row wider than `width`.
     """
     padding = " \t" if separator == " " else " \t".replace(separator, "")
     text += "" if text.endswith("\n") else "\n"
     if not any(character in text for character in '"' + padding):
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+        return unix_lines(text)
     between, pad = re.escape(separator), f"[{padding}]"
     if separator == " ":
         tight, loose, unquoted = r" (?![ \t\r\n])", f"{pad}++", r"[^ \t\r\n]*+"

@@ -15,33 +15,37 @@ from app.files.summary import PREVIEW_ROWS
 Scale = tuple[float, float]
 
 _LOCAL_DATE = r"^(\d\d?)[./-](\d\d?)[./-](\d\d(?:\d\d)?)\b"
+_DAYS = ("%Y-%m-%d", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_MORE_ISO = ["%Y-%m-%d %H:%M:%S %z", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S%z", "%Y%m%dT%H%M%S"]
+_COMPACT = ["%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ"]
+_NUMBER = "try_cast(time AS DOUBLE)"
+# A spreadsheet counts days from 1900. These are the years 1990 to 2100.
+_DAY_NUMBERS = "BETWEEN 32874 AND 73051"
 
 
 def _milliseconds(order: DateOrder | None) -> str:
     """`parse_time` in SQL, and beyond it the dates that spreadsheets write."""
-    day = "%m/%d/" if order == "mdy" else "%d/%m/"
-    local = [day + year + clock for year in ("%y", "%Y") for clock in _CLOCKS]
-    number = "try_cast(time AS DOUBLE)"
+    local = {"dmy": ("%d/%m/%y", "%d/%m/%Y"), "mdy": ("%m/%d/%y", "%m/%d/%Y"), None: ()}[order]
+    formats = [day + clock for day in local + _DAYS for clock in _CLOCKS] + _COMPACT
+    iso = "try_cast(replace(replace(time, ' +', '+'), ' -', '-') AS TIMESTAMPTZ)"
     return rf"""CASE
         WHEN time IS NULL THEN {UNDATED}
         WHEN strlen(time) = 8 AND time BETWEEN '1970' AND '2100'
             AND try_strptime(time, '%Y%m%d') NOTNULL THEN epoch_ms(try_strptime(time, '%Y%m%d'))
-        WHEN {number} >= 0 THEN try_cast(
-            {number} * if({number} < {MILLISECONDS_FROM}, 1000, 1) AS BIGINT)
-        WHEN time[5] IN ('-', '/') OR time[9] = 'T' THEN nullif(epoch_us(coalesce(
-            try_cast(time AS TIMESTAMPTZ), try_strptime(time, {_MORE_ISO}))) // 1000, {UNDATED})
+        WHEN {_NUMBER} >= 0 AND NOT contains(time, '_') THEN try_cast(
+            {_NUMBER} * if({_NUMBER} < {MILLISECONDS_FROM}, 1000, 1) AS BIGINT)
         WHEN time IN ('NULL', '\N', 'NA', 'NaT') THEN {UNDATED}
-        WHEN {order is not None} THEN
-            epoch_ms(try_strptime(regexp_replace(time, '{_LOCAL_DATE}', '\1/\2/\3'), {local}))
+        WHEN regexp_matches(time, '\d') THEN nullif(epoch_us(coalesce(
+            if(regexp_matches(time, '^\d\d\d\d'), {iso}, NULL),
+            try_strptime(regexp_replace(time, '{_LOCAL_DATE}', '\1/\2/\3'), {formats})
+        )) // 1000, {UNDATED})
     END"""
 
 
 def _load(file: Reading, scale: Scale | None, order: DateOrder | None) -> list[Check]:
     if file.options.kind == "ratings":
-        values = f"""{Kind.RATING.value}::UTINYINT AS kind,
-            try_cast(if(contains(rating, '_'), NULL, replace(rating, ',', '.')) AS DOUBLE) AS value"""
+        text = "if(contains(rating, '_'), NULL, replace(rating, ',', '.'))"
+        values = f"{Kind.RATING.value}::UTINYINT AS kind, try_cast({text} AS DOUBLE) AS value"
         checks = [Check("rating", "value IS NULL OR NOT isfinite(value)", "must be a number")]
         if file.source.separator != ";":
             fails = r"contains(rating, ',') AND regexp_full_match(rating, '-?[1-9]\d*,\d{3}')"
@@ -60,7 +64,8 @@ def _load(file: Reading, scale: Scale | None, order: DateOrder | None) -> list[C
         Check("time", f"ms < {UNDATED}", "must not be before 1970"),
         Check("time", f"ms > {now_ms() + MOST_AHEAD_MS}", future),
     ]
-    return file.load(f"user, item, {values}, {_milliseconds(order)} AS ms", checks)
+    times = f"{_milliseconds(order)} AS ms, {_NUMBER} {_DAY_NUMBERS} AS day_number"
+    return file.load(f"user, item, {values}, {times}", checks)
 
 
 def _date_order(file: Reading) -> DateOrder | None:
@@ -79,21 +84,28 @@ def _date_order(file: Reading) -> DateOrder | None:
     return "dmy" if first > 12 else "mdy"
 
 
+def _scale_advice(file: Reading, scale: Scale) -> str:
+    low, high = file.one("SELECT min(value), max(value) FROM rows WHERE isfinite(value)")
+    if low is None or scale[0] <= low <= high <= scale[1]:
+        return ""
+    return (
+        f"The ratings run from {low:g} to {high:g}. If they are right, set "
+        "PREDILECT_RATING_SCALE to their lowest and highest possible values, as in 0,10. "
+    )
+
+
 def check_feedback(file: Reading, scale: Scale | None) -> None:
     """Checks every row, fills in the summary, and leaves the valid rows in the table `sorted`."""
     summary = file.summary
     checks = _load(file, scale, file.options.date_order)
     if not file.options.date_order and (order := _date_order(file)):
         checks = _load(file, scale, order)
-    advice = ""
-    low, high = file.one("SELECT min(value), max(value) FROM rows WHERE isfinite(value)")
-    if scale and summary.kind == "ratings" and low is not None:
-        if low < scale[0] or high > scale[1]:
-            advice = (
-                f"The ratings run from {low:g} to {high:g}, but the scale is {scale[0]:g} to "
-                f"{scale[1]:g}. If they are right, set PREDILECT_RATING_SCALE to cover them. "
-            )
-    file.settle(checks, advice)
+    if file.one("SELECT bool_and(day_number) FROM rows")[0]:
+        raise InvalidInput(
+            f"{summary.columns['time']!r} holds a spreadsheet's day numbers, not Unix times. "
+            "Format them as dates, or leave them out with --columns time=."
+        )
+    file.settle(checks, _scale_advice(file, scale) if scale and summary.kind == "ratings" else "")
 
     valid = "FROM rows WHERE fault IS NULL"
     dated = f"FILTER (ms <> {UNDATED})"

@@ -44,15 +44,16 @@ class Reading:
         return self.db.execute(query).fetchall()[0]
 
     def load(self, values: str, checks: Sequence[Check]) -> list[Check]:
-        """`values` adds columns that `checks` can use. Returns all checks, in the order of `fault`."""
+        """`checks` can use the columns in `values`. Gives all checks, in the order of `fault`."""
         ids = [role for role in ("user", "item") if role in self.source.chosen]
         checks = [*self._row_checks(), *(c for r in ids for c in self._id_checks(r)), *checks]
         faults = " ".join(f"WHEN {check.fails} THEN {n}" for n, check in enumerate(checks))
         cells = " ".join(f'WHEN {n} THEN "{c.role}"' for n, c in enumerate(checks) if c.role)
+        floats = [f"regexp_full_match(raw_{r}, '{WHOLE_FLOAT}') AS {r}_float" for r in ids]
         self.db.execute(f"""
             CREATE OR REPLACE TABLE rows AS SELECT n, {values},
                 (CASE {faults} END)::TINYINT AS fault, CASE fault {cells} END AS cell,
-                {", ".join(f"regexp_full_match(raw_{r}, '{WHOLE_FLOAT}') AS {r}_float" for r in ids)}
+                {", ".join(floats)}
             FROM cells""")
         (self.summary.rows,) = self.one("SELECT count(*) FROM rows")
         if not self.summary.rows:
@@ -69,7 +70,9 @@ class Reading:
         if self.source.separator is None:
             yield Check(None, "broken", "is not a valid JSON object")
         else:
-            cause = f"has more than {len(self.source.names)} cells, or a quote that never closes"
+            cause = (
+                f"does not have {len(self.source.names)} cells, or has a quote that never closes"
+            )
             yield Check(None, "broken", f"{cause}; quote cells that hold the separator")
         if self.source.header_line:
             names = {r: name.replace("'", "''") for r, name in self.summary.columns.items()}
@@ -99,9 +102,8 @@ class Reading:
         """Lists the invalid rows, and refuses the file for them unless they may be skipped."""
         summary = self.summary
         (summary.invalid,) = self.one("SELECT count(fault) FROM rows")
-        faulty = self.db.execute(
-            f"SELECT n, fault, cell[:60] FROM rows WHERE fault NOTNULL ORDER BY n LIMIT {MOST_LISTED}"
-        ).fetchall()
+        query = "SELECT n, fault, cell[:60] FROM rows WHERE fault NOTNULL ORDER BY n LIMIT ?"
+        faulty = self.db.execute(query, [MOST_LISTED]).fetchall()
         places = self.source.locate({n for n, _, _ in faulty})
         for n, fault, cell in faulty:
             role, _, message = checks[fault]

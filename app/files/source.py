@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from app.data.errors import InvalidInput
 from app.files.columns import ROLES, choose_columns
-from app.files.delimited import SEPARATORS, find_layout, tidy
+from app.files.delimited import SEPARATORS, find_layout, tidy, unix_lines
 from app.files.escape import NEEDS_ESCAPE
 from app.files.options import ReadOptions
 from app.files.spool import choose_encoding, text_blocks
@@ -71,7 +71,9 @@ def open_source(db: DuckDBPyConnection, path: Path, options: ReadOptions) -> Sou
     layout = None if is_json else find_layout(head, options)
     with text.open("w", encoding="utf-8", newline="") as file:
         for block in chain([first], blocks):
-            file.write(tidy(block, layout.separator, len(layout.names)) if layout else block)
+            file.write(
+                tidy(block, layout.separator, len(layout.names)) if layout else unix_lines(block)
+            )
     path.unlink()
     if layout is None:
         return _json(db, text, head.lstrip(), encoding, options)
@@ -93,7 +95,7 @@ def open_source(db: DuckDBPyConnection, path: Path, options: ReadOptions) -> Sou
         WHERE ordinality > {rows_above} AND ({" OR ".join(f"{cell} <> ''" for cell in cells)})""",
         {r: unescape.format(cells[n], literal("^" + NEEDS_ESCAPE)) for r, n in chosen.items()},
         {role: cells[place] for role, place in chosen.items()},
-        broken=f"{cells[-1]} IS NOT NULL",
+        broken=f"{cells[-1]} NOTNULL" + (" OR c1 IS NULL" if len(names) > 1 else ""),
     )
     description = f"text separated by {SEPARATORS.get(separator, separator)}"
     return Source(description, names, chosen, encoding, header_line, text, separator)
