@@ -49,8 +49,8 @@ class Visit(ListParameters):
     model_config = STRICT
 
     user_id: Id | None = Field(None, description="Adds this user's stored feedback.")
-    ratings: Rows[ItemRating] = []
-    events: Rows[ItemEvent] = []
+    ratings: Rows[ItemRating] = Field(default_factory=list)
+    events: Rows[ItemEvent] = Field(default_factory=list)
     candidates: list[Id] | None = Field(None, max_length=MOST_IDS, description="Rank only these.")
 
 

@@ -2,8 +2,8 @@
 
 Endpoints are written as usual, and FastAPI documents them. But their arguments are checked here,
 by one pydantic call each: that refuses unknown parameters, decodes an id in a path exactly once,
-and takes a fraction of the time of FastAPI's own field-by-field pass. An endpoint may take `service`,
-`request`, a `query` model, a JSON `body`, and path parameters.
+and takes a fraction of the time of FastAPI's own field-by-field pass. An endpoint may take
+`service`, `request`, a `query` model, a JSON `body`, and path parameters.
 """
 
 from collections.abc import Awaitable, Callable, Coroutine

@@ -53,7 +53,7 @@ class Access:
 
 
 class Grouper(Generic[Job, Result]):
-    """Jobs that arrive during one call to the store share the next: one commit, or one round trip."""
+    """Jobs that arrive during one call to the store share the next commit or round trip."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Users' histories, folded in and cached. Each read checks the user's revision, so none is stale."""
+"""Users' histories, folded in and cached. Each read checks a revision, so none is stale."""
 
 import asyncio
 from collections.abc import Sequence

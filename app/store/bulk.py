@@ -57,7 +57,7 @@ def _now(_element: Now, compiler: SQLCompiler, **_options: Any) -> str:
 
 
 def each(kind: type[sa.types.TypeEngine[Any]]) -> sa.Cast[Any]:
-    """A column of the elements of the parameter `each`, which `pack` makes, however many they are."""
+    """A column of the elements of the parameter `each`, which `pack` makes from a list."""
     elements = _Elements(sa.bindparam("each", type_=sa.Text)).table_valued("value")
     return sa.cast(elements.c.value, kind)
 
@@ -83,7 +83,7 @@ def upsert(
     *columns: Sequence[Any],
     adding: Collection[str] = (),
 ) -> None:
-    """Inserts rows with distinct keys, or replaces them. Columns in `adding` are added to instead."""
+    """Inserts rows with distinct keys, or replaces them. Columns in `adding` are summed."""
     changes = ", ".join(
         f"{c.name} = excluded.{c.name}" + (f" + {table.name}.{c.name}" if c.name in adding else "")
         for c in table.c

@@ -1,7 +1,7 @@
 """Connections and transactions. On both databases, writers take turns under one lock.
 
 So nothing deadlocks, revisions commit in order, and keys have no gaps. It also avoids a fault of
-SQLite before 3.51.3, which can corrupt a database when one connection writes as another checkpoints.
+SQLite before 3.51.3, which can corrupt a file when one connection writes as another checkpoints.
 """
 
 import sqlite3
@@ -92,7 +92,7 @@ class Store:
                     yield connection
 
     def fetch(self, sql: str, parameters: Any) -> list[tuple[Any, ...]]:
-        """A read straight from the driver, on this thread's own connection, for the request path."""
+        """A read straight from the driver, on this thread's own connection, for requests."""
         was_open = hasattr(self._local, "connection")
         try:
             if not was_open:

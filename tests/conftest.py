@@ -1,0 +1,107 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from app.api.application import create_app
+from app.service.demo import fill_with_demo
+from app.settings import Settings
+from app.store.database import Store
+from app.store.migrate import migrate
+from tests.postgres import Cluster, find_binaries
+from tests.servers import Process, Server, serving_in_thread
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ignore_the_developers_settings():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("PREDILECT_")]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def missing():
+    """Skips a test that needs a program which is not installed. In CI that is a failure."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def postgres(missing):
+    if not find_binaries():
+        missing("Postgres is not installed: there is no initdb")
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path}/predilect.db"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, sqlite_url):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return sqlite_url
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+def open_store(stack, url):
+    store = Store(url)
+    stack.callback(store.close)
+    migrate(store, create=True)
+    return store
+
+
+@pytest.fixture
+def store(stack, database_url):
+    return open_store(stack, database_url)
+
+
+def start_app(stack, url, *, demo=False, **settings):
+    settings = Settings(_env_file=None, database_url=url, **{"auto_train": False} | settings)
+    store = open_store(stack, url)
+    if demo:
+        fill_with_demo(store, settings.rating_scale)
+    client = stack.enter_context(serving_in_thread(create_app(settings)))
+    if demo:
+        client.wait_for_version(1)
+    return client
+
+
+@pytest.fixture
+def serve(stack, sqlite_url):
+    """Starts a server in a thread, and gives its client. It trains only when asked."""
+    return lambda url=sqlite_url, **settings: start_app(stack, url, **settings)
+
+
+@pytest.fixture
+def client(serve, database_url):
+    """A server on an empty database of each kind."""
+    return serve(database_url)
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A trained server on the demo data. It is shared, so tests add only users of their own."""
+    with ExitStack() as stack:
+        yield start_app(stack, f"sqlite:///{tmp_path_factory.mktemp('demo')}/demo.db", demo=True)
+
+
+@pytest.fixture
+def launch(stack, tmp_path):
+    """Starts a command as a process, with default settings but for those given."""
+
+    def launch(command, *arguments, **settings):
+        if command == "serve":
+            return stack.enter_context(Server(*arguments, cwd=tmp_path, **settings))
+        return stack.enter_context(Process(command, *arguments, cwd=tmp_path, **settings))
+
+    return launch

@@ -1,0 +1,74 @@
+"""A throw-away Postgres cluster, made from the installed binaries."""
+
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+PASSWORD = "pass@word-4711"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def find_binaries():
+    """The folder that holds `initdb`, or None."""
+    folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    found = shutil.which("initdb", path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
+    return found and Path(found).resolve().parent
+
+
+class Cluster:
+    def __init__(self):
+        self.binaries = find_binaries()
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="predilect-postgres-"))
+        self.user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root
+        self.names = (f"test_{number}" for number in itertools.count())
+
+    def __enter__(self):
+        (self.folder / "password").write_text(PASSWORD)
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self.run(
+            "initdb", "-U", "predilect", "-E", "UTF8", "-A", "password", "--pwfile=password", "-N"
+        )
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def run(self, program, *arguments):
+        command = [self.binaries / program, "-D", "data", *arguments]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True, capture_output=True)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        self.run("pg_ctl", "-w", "-l", "log", "-o", options, "start")
+
+    def stop(self):
+        if self.pid:
+            self.run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+    @property
+    def pid(self):
+        file = self.folder / "data" / "postmaster.pid"
+        return int(file.read_text().split()[0]) if file.exists() else None
+
+    def url(self, name):
+        return f"postgresql://predilect:{PASSWORD.replace('@', '%40')}@127.0.0.1:{self.port}/{name}"
+
+    def new_database(self):
+        name = next(self.names)
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
