@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from app.api import feedback, items, lists, model, operation, predictions
+from app.api import feedback, files, items, lists, model, operation, predictions
 from app.api.middleware import Envelope
 from app.api.problems import MEDIA_TYPE, ProblemDetails, handle_error
 from app.api.routing import Route
@@ -26,6 +26,7 @@ _ROUTERS = (
     feedback.router,
     items.reads,
     items.writes,
+    files.router,
     model.reads,
     model.writes,
     operation.checks,

@@ -6,6 +6,7 @@ from app.cli.evaluate import evaluate
 from app.cli.serve import serve, worker
 from app.cli.shared import say
 from app.cli.train import train
+from app.cli.transfer import export, import_
 from app.cli.tune import tune
 from app.data.errors import PredilectError
 
@@ -17,6 +18,8 @@ cli = Typer(
     pretty_exceptions_enable=False,
 )
 cli.command()(serve)
+cli.command("import")(import_)
+cli.command()(export)
 cli.command()(train)
 cli.command()(worker)
 cli.command()(evaluate)

@@ -23,29 +23,16 @@ from app.files.options import (
 )
 from app.files.summary import Summary
 
-_PANEL = "Reading the file"
 _FORMATS: dict[str, ExportFormat] = {"csv": "csv", "jsonl": "jsonl", "ndjson": "jsonl"}
 
 KindOption = Annotated[FileKind, Option("--kind", help="What the file holds.")]
-ColumnsOption = Annotated[
-    str | None, Option("--columns", help=HELP["columns"], rich_help_panel=_PANEL)
-]
-HeaderOption = Annotated[
-    bool | None, Option("--header/--no-header", help=HELP["header"], rich_help_panel=_PANEL)
-]
-EncodingOption = Annotated[
-    str | None, Option("--encoding", help=HELP["encoding"], rich_help_panel=_PANEL)
-]
-EventTypeOption = Annotated[
-    EventType | None, Option("--event-type", help=HELP["event_type"], rich_help_panel=_PANEL)
-]
-DateOrderOption = Annotated[
-    DateOrder | None, Option("--date-order", help=HELP["date_order"], rich_help_panel=_PANEL)
-]
-KeepIdsOption = Annotated[bool, Option("--keep-ids", help=HELP["keep_ids"], rich_help_panel=_PANEL)]
-SkipInvalidOption = Annotated[
-    bool, Option("--skip-invalid", help=HELP["skip_invalid"], rich_help_panel=_PANEL)
-]
+ColumnsOption = Annotated[str | None, Option("--columns", help=HELP["columns"])]
+HeaderOption = Annotated[bool | None, Option("--header/--no-header", help=HELP["header"])]
+EncodingOption = Annotated[str | None, Option("--encoding", help=HELP["encoding"])]
+EventTypeOption = Annotated[EventType | None, Option("--event-type", help=HELP["event_type"])]
+DateOrderOption = Annotated[DateOrder | None, Option("--date-order", help=HELP["date_order"])]
+KeepIdsOption = Annotated[bool, Option("--keep-ids", help=HELP["keep_ids"])]
+SkipInvalidOption = Annotated[bool, Option("--skip-invalid", help=HELP["skip_invalid"])]
 
 
 def import_(
@@ -126,7 +113,7 @@ def _describe(summary: Summary) -> Iterator[str]:
     yield f"Columns: {', '.join(f'{role} = {name}' for role, name in summary.columns.items())}"
     if summary.ignored_columns:
         yield f"Ignored: {', '.join(summary.ignored_columns)}"
-    found = [f"{summary.rows:,} rows", f"{summary.items:,} items"]
+    found = [f"{summary.received:,} rows", f"{summary.items:,} items"]
     if summary.kind != "items":
         found.insert(1, f"{summary.users:,} users")
     if summary.rating_range:
@@ -138,7 +125,7 @@ def _describe(summary: Summary) -> Iterator[str]:
     yield f"Found:   {', '.join(found)}"
     if summary.dry_run:
         yield from (f"  {json.dumps(row, ensure_ascii=False)}" for row in summary.preview)
-    yield from (f"Invalid: {location}: {message}" for location, message in summary.problems)
+    yield from (f"Invalid: {row.location}: {row.message}" for row in summary.problems)
     left_out = {
         "invalid": summary.invalid,
         "repeated in the file": summary.repeated,
@@ -149,7 +136,7 @@ def _describe(summary: Summary) -> Iterator[str]:
     if any(left_out.values()):
         yield f"Skipped: {', '.join(f'{n:,} {why}' for why, n in left_out.items() if n)}"
     if summary.dry_run:
-        ready = summary.rows - summary.invalid - summary.repeated
+        ready = summary.received - summary.invalid - summary.repeated
         yield f"Dry run: {ready:,} {summary.kind} are ready to import. Nothing was stored."
     else:
         yield f"Stored {summary.stored:,} {summary.kind}."

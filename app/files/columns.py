@@ -70,7 +70,7 @@ def choose_columns(names: Sequence[str], options: ReadOptions) -> dict[str, int]
     """Each role's place among the names. Columns without a header have empty names."""
     given = given_columns(options)
     listed = ", ".join(repr(name[:40]) if name else str(n) for n, name in enumerate(names[:30], 1))
-    chosen = {}
+    chosen: dict[str, int] = {}
     for role, column in given.items():
         places = [n for n, name in enumerate(names) if name == column]
         places = places or [n for n, name in enumerate(names) if _plain(name) == _plain(column)]

@@ -139,7 +139,7 @@ def feedback_batches(file: Reading, size: Callable[[], int]) -> Iterator[Batch]:
     """The rows that `check_feedback` passed, grouped by user. Counts the repeats that it drops."""
     item_ids = file.db.execute("SELECT item FROM items").fetchnumpy()["item"]
     previous, end = -1, 0
-    while end < file.summary.rows - file.summary.invalid:
+    while end < file.summary.received - file.summary.invalid:
         start, end = end, end + size()
         query = f"FROM sorted WHERE rowid >= {start} AND rowid < {end}"
         users, items, kinds, values, times = file.db.execute(query).fetchnumpy().values()

@@ -53,7 +53,7 @@ def check_items(file: Reading) -> None:
     file.settle(checks)
     summary = file.summary
     (summary.items,) = file.one("SELECT count(DISTINCT item) FROM rows WHERE fault IS NULL")
-    summary.repeated = summary.rows - summary.invalid - summary.items
+    summary.repeated = summary.received - summary.invalid - summary.items
     first_rows = file.db.execute(f"{_VALID} LIMIT {PREVIEW_ROWS}").fetchall()
     summary.preview = [_update([row]) for row in first_rows]
 

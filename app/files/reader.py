@@ -18,7 +18,7 @@ from app.files.escape import SCIENTIFIC, WHOLE_FLOAT
 from app.files.options import STANDARD_STREAM, ReadOptions
 from app.files.source import Source, open_source
 from app.files.spool import spool
-from app.files.summary import MOST_LISTED, Summary
+from app.files.summary import MOST_LISTED, InvalidRow, Summary
 
 # Past the limit, DuckDB works on disk. Each thread needs a share of it.
 _DUCKDB = {"memory_limit": "400MB", "threads": "2", "autoinstall_known_extensions": "false"}
@@ -55,8 +55,8 @@ class Reading:
                 (CASE {faults} END)::TINYINT AS fault, CASE fault {cells} END AS cell,
                 {", ".join(floats)}
             FROM cells""")
-        (self.summary.rows,) = self.one("SELECT count(*) FROM rows")
-        if not self.summary.rows:
+        (self.summary.received,) = self.one("SELECT count(*) FROM rows")
+        if not self.summary.received:
             raise InvalidInput("The file has no rows.")
         for role in [] if self.options.keep_ids else ids:
             if self.one(f"SELECT bool_and({role}_float) FROM rows WHERE fault IS NULL")[0]:
@@ -109,28 +109,31 @@ class Reading:
             role, _, message = checks[fault]
             if role in summary.columns:
                 shown = "the empty cell" if cell is None else repr(cell)
-                problem = Problem(f"{places[n]}, {summary.columns[role]}", f"{shown} {message}")
+                problem = InvalidRow(f"{places[n]}, {summary.columns[role]}", f"{shown} {message}")
             else:
-                problem = Problem(places[n], message)
+                problem = InvalidRow(places[n], message)
             summary.problems.append(problem)
-        if summary.invalid == summary.rows:
+        if summary.invalid == summary.received:
             advice += "Fix the file, or check how it is read: --columns picks other columns."
         elif summary.invalid and not self.options.skip_invalid:
             advice += "Fix them, or take the other rows with --skip-invalid."
         else:
             return
         raise InvalidInput(
-            f"Invalid rows: {summary.invalid:,} of {summary.rows:,}. {advice}", summary.problems
+            f"Invalid rows: {summary.invalid:,} of {summary.received:,}. {advice}",
+            [Problem(row.location, row.message) for row in summary.problems],
         )
 
 
 @contextmanager
-def reading(path: Path, options: ReadOptions, most_bytes: float = math.inf) -> Iterator[Reading]:
+def reading(
+    path: Path, options: ReadOptions, most_bytes: float = math.inf, scratch: str | None = None
+) -> Iterator[Reading]:
     """Works on a private copy, so a pipe will do, and the file may change meanwhile."""
     if options.event_type and options.kind != "events":
         raise InvalidInput("--event-type is for events. Add --kind events.")
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="predilect-")))
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="predilect-", dir=scratch)))
         try:
             stream = sys.stdin.buffer if path == STANDARD_STREAM else path.open("rb")
             with stream:

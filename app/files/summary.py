@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from app.data.errors import Problem
 from app.files.options import FileKind
 
 MOST_LISTED = 1000
@@ -10,8 +9,14 @@ PREVIEW_ROWS = 5
 
 
 @dataclass
+class InvalidRow:
+    location: str
+    message: str
+
+
+@dataclass
 class Summary:
-    """Each of `rows` is `invalid`, `repeated` in the file, `outdated` by the store, or `stored`."""
+    """Each row `received` is `invalid`, `repeated` later, `outdated` by the store, or `stored`."""
 
     kind: FileKind
     format: str
@@ -20,7 +25,7 @@ class Summary:
     columns: dict[str, str]
     ignored_columns: list[str]
     dry_run: bool = False
-    rows: int = 0
+    received: int = 0
     invalid: int = 0
     repeated: int = 0
     outdated: int = 0
@@ -31,4 +36,4 @@ class Summary:
     rating_range: tuple[float, float] | None = None
     time_range: tuple[str, str] | None = None
     preview: list[dict[str, str | float | bool | list[str] | None]] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[InvalidRow] = field(default_factory=list)

@@ -31,6 +31,7 @@ def import_file(
     options: ReadOptions,
     scale: tuple[float, float],
     most_bytes: float = math.inf,
+    scratch: str | None = None,
     progress: Progress = quiet,
 ) -> Summary:
     """Checks the whole file, then commits it in chunks. With no store, it is a dry run."""
@@ -40,7 +41,7 @@ def import_file(
     from app.files.reader import reading
 
     progress("checking", 0)
-    with reading(path, options, most_bytes) as file:
+    with reading(path, options, most_bytes, scratch) as file:
         summary, size = file.summary, _FEWEST_ROWS if store else _MOST_ROWS
         summary.dry_run = store is None
         if options.kind == "items":
@@ -62,7 +63,7 @@ def import_file(
                 size = int(min(max(fitting, _FEWEST_ROWS), 2 * size, _MOST_ROWS))
                 summary.stored += stored
                 summary.outdated += len(chunk) - stored
-                progress("storing", (summary.stored + summary.outdated) / summary.rows)
+                progress("storing", (summary.stored + summary.outdated) / summary.received)
                 time.sleep(_GAP_SECONDS)
     return summary
 

@@ -1,5 +1,6 @@
 import gzip
 import json
+from dataclasses import astuple
 
 import duckdb
 import numpy as np
@@ -58,12 +59,14 @@ SAME = {
     "aligned": " " + CLEAN.replace(",", " \t  "),
     "padding": BODY.replace(",", " , "),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 1).replace("0\n", "0\r").rstrip(),
-    "quotes": '"user","item","rating","time"\r\n"1", "0104257" ,"4.5","1700000000"\r\n"2","Léon","3",""',
+    "quotes": '"user","item","rating","time"\r\n'
+    '"1", "0104257" ,"4.5","1700000000"\r\n"2","Léon","3",""',
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,,\n"),
     "title": "Ratings\nUser,bob\nExported in 2024\n\n" + CLEAN,
     "sep line": "sep=;\n" + BODY.replace(",", ";"),
     "separator after rows": "user,item,rating,time\n" + BODY.replace("\n", ",\n"),
-    "other names": ",Score,Note,ISBN,Created At,User ID\n0,4.5,a,0104257,1700000000000,1\n1,3,,Léon,,2",
+    "other names": ",Score,Note,ISBN,Created At,User ID\n"
+    "0,4.5,a,0104257,1700000000000,1\n1,3,,Léon,,2",
     "name beside id": "user_id,movie,movie_id,rating,date\n1,Up,0104257,4.5,1700000000\n2,,Léon,3",
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
@@ -199,9 +202,9 @@ def test_invalid_rows_are_listed_by_line(read):
     with pytest.raises(InvalidInput, match=r"7 of 9.*--skip-invalid") as refusal:
         read("\n".join(lines))
     assert [row[1] for row in read("\n".join(lines), skip_invalid=True)] == ["1", "7"]
-    assert refusal.value.problems == read.summary.problems
-    assert [location for location, _ in read.summary.problems] == list(expected)
-    assert all(expected[location] in message for location, message in read.summary.problems)
+    assert refusal.value.problems == list(map(astuple, read.summary.problems))
+    assert [location for location, _ in refusal.value.problems] == list(expected)
+    assert all(expected[location] in message for location, message in refusal.value.problems)
 
 
 def test_broken_json_lines_are_listed_by_line(read):
@@ -313,7 +316,7 @@ def test_a_repeated_item_takes_its_latest_cells_and_bad_ones_are_listed(read):
         {"item_id": "1", "title": "C", "tags": [], "available": False},
         {"item_id": "2", "title": "B"},
     ]
-    assert (read.summary.rows, read.summary.invalid, read.summary.repeated) == (7, 4, 1)
+    assert (read.summary.received, read.summary.invalid, read.summary.repeated) == (7, 4, 1)
 
 
 def test_gzip_may_not_expand_past_the_limit(tmp_path):
