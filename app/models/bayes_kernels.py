@@ -1,8 +1,12 @@
-"""The inner loops of the Gibbs sampler. Random numbers come in as arrays."""
+"""The inner loops of the Gibbs sampler. Standard normal `noise` comes in as arrays.
+
+Draws are overrelaxed (Adler 1981): each lands across its conditional mean from the last, by the
+share `reflection`. That keeps the distribution, and explores it in fewer sweeps.
+"""
 
 import numpy as np
 
-from app.data.arrays import Floats, Ints, Longs
+from app.data.arrays import Floats, Ints
 from app.scoring.jit import kernel
 from app.scoring.lanes import LANES, add_scaled, load, store, zeros
 from app.scoring.solve import accumulate, backward, cholesky, dot, forward
@@ -13,9 +17,9 @@ def draw_vectors(
     vectors: Floats,
     means: Floats,
     squares: Floats,
-    priors: Floats,
+    residuals: Floats,
     trust: Floats,
-    starts: Longs,
+    starts: Ints,
     noise: Floats,
     precisions: Floats,
     others: Ints,
@@ -34,10 +38,8 @@ def draw_vectors(
     matrix, step = np.empty((size, size), np.float32), np.empty(size, np.float32)
     kept, fresh = np.float32(-reflection), np.float32(np.sqrt(1 - reflection**2))
     for row in range(len(vectors)):
-        rated, ratings = (
-            others[starts[row] : starts[row + 1]],
-            values[starts[row] : starts[row + 1]],
-        )
+        rated = others[starts[row] : starts[row + 1]]
+        ratings = values[starts[row] : starts[row + 1]]
         for n in range(len(rated)):
             other = np.uint32(rated[n])
             weights[n] = trust[row] * other_trust[other]
@@ -47,7 +49,7 @@ def draw_vectors(
             for j in range(0, size, LANES):
                 store(matrix, i, j, zeros())
             matrix[i, i] = precisions[i]
-            mean[i] = precisions[i] * priors[row, i]
+            mean[i] = precisions[i] * (vectors[row, i] - residuals[row, i])
             step[i] = noise[row, i]
         accumulate(matrix, mean, other_factors, rated, weights, targets)
         cholesky(matrix)
@@ -55,7 +57,9 @@ def draw_vectors(
         backward(matrix, mean)
         backward(matrix, step)
         for i in range(size):
-            vectors[row, i] = mean[i] + kept * (vectors[row, i] - mean[i]) + fresh * step[i]
+            drawn = mean[i] + kept * (vectors[row, i] - mean[i]) + fresh * step[i]
+            residuals[row, i] += drawn - vectors[row, i]
+            vectors[row, i] = drawn
         if len(squares):
             total = np.float32(0)
             for n in range(len(rated)):
@@ -69,7 +73,7 @@ def draw_vectors(
 def draw_effects(
     effects: Floats,
     residuals: Floats,
-    starts: Longs,
+    starts: Ints,
     members: Ints,
     weights: Floats,
     penalties: Floats,

@@ -17,6 +17,8 @@ from app.scoring.vectors import ItemVectors
 UNKNOWN_ITEM = -1
 TYPICAL_NOISE = 0.6  # variance of a standardised rating around its prediction
 NOISE_PRIOR_RATINGS = 8.0  # a user's noise starts as if from this many typical ratings
+RECENT_RATINGS = 25
+RECENT_PRIOR_RATINGS = 10.0  # shrinks the mean of a few recent errors
 
 
 class Scale(NamedTuple):
@@ -50,6 +52,10 @@ class RatingScorer:
     A user bias is a column of ones in the factors. The prior over `x` is normal, with
     `prior_precision` in units of the noise. Its mean moves by the sum of the touched items'
     rows of `implicit`, over the root of their number.
+
+    An item's factors have the variances `doubts[item] * doubt_shape`. They pull `x` towards zero,
+    or a rarely rated item, whose factors have absorbed the user's rating, would count it twice.
+    `recency` is the share of the user's latest errors that goes into `x[0]`, their bias.
     """
 
     scale: Scale
@@ -57,19 +63,27 @@ class RatingScorer:
     prior_mean: Floats
     prior_precision: Floats
     implicit: Floats | None = None
+    doubts: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    doubt_shape: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    recency: float = 0.0
     calibration: Calibration = field(default_factory=Calibration)
 
     def fold_in(self, history: History) -> Rater:
-        rated = history.ratings()
-        vector = self.expected_vector(history)
-        noise = _fold_in(
+        rated, vector = history.ratings(), self.expected_vector(history)
+        noise, recent_error = _fold_in(
             vector,
             self.prior_precision,
             self.vectors.base,
             self.vectors.factors,
+            self.doubts,
+            self.doubt_shape,
             rated.items,
             self.standardised(rated.values),
+            rated.times,
+            np.sort(rated.times)[-RECENT_RATINGS:] if self.recency else rated.times[:0],
         )
+        if recent_error:
+            vector[0] += self.recency * recent_error
         return Rater(vector, len(rated.items), noise)
 
     def expected_vector(self, history: History) -> Floats:
@@ -132,26 +146,45 @@ def _add_touched(vector: Floats, implicit: Floats, touched: Ints) -> None:
 
 @kernel
 def _fold_in(
-    vector: Floats, precision: Floats, base: Floats, factors: Floats, items: Ints, values: Floats
-) -> float:
-    """Moves `vector` from the prior's mean to the posterior's, and returns the user's noise."""
+    vector: Floats,
+    precision: Floats,
+    base: Floats,
+    factors: Floats,
+    doubts: Floats,
+    doubt_shape: Floats,
+    items: Ints,
+    values: Floats,
+    times: Seconds,
+    latest_times: Seconds,
+) -> tuple[float, float]:
+    """Moves `vector` from the prior's mean to the posterior's. Gives the noise and recent error."""
     size, count = len(vector), len(items)
-    matrix, step = precision.copy(), np.empty(size, np.float32)
+    matrix, step = precision.copy(), np.zeros(size, np.float32)
     weights, surprises = np.empty(count, np.float32), np.empty(count, np.float32)
-    vectors = vector.reshape(1, size)
-    step[:] = 0
-    for n in range(count):
+    doubt = 0.0
+    for n, item in enumerate(items):
         weights[n] = 1
-        surprises[n] = values[n] - base[items[n]] - dot(factors, items[n], vectors, 0)
+        surprises[n] = values[n] - base[item] - dot(factors, item, vector, 0)
+        doubt += doubts[item] if item < len(doubts) else 0.0
+    for j in range(len(doubt_shape)):
+        matrix[j, j] += doubt * doubt_shape[j]
+        step[j] = -doubt * doubt_shape[j] * vector[j]
     solve(matrix, step, factors, items, weights, surprises)
     for j in range(size):
         vector[j] += step[j]
 
-    # Surprise before the fit times error after it is unbiased, where squared error runs low.
-    squares = 0.0
-    for n in range(count):
-        squares += surprises[n] * (values[n] - base[items[n]] - dot(factors, items[n], vectors, 0))
-    return (max(squares, 0.0) + NOISE_PRIOR_RATINGS * TYPICAL_NOISE) / (count + NOISE_PRIOR_RATINGS)
+    squares, recent_errors, recent_mass = 0.0, 0.0, RECENT_PRIOR_RATINGS
+    for n, item in enumerate(items):
+        error = surprises[n] - dot(factors, item, step, 0)
+        squares += surprises[n] * error  # unbiased, where the error's own square runs low
+        if len(latest_times) and times[n] > latest_times[0]:
+            earlier = 0
+            for time in latest_times:
+                earlier += time < times[n]
+            recent_errors += error * earlier / len(latest_times)
+            recent_mass += earlier / len(latest_times)
+    noise = (max(squares, 0) + NOISE_PRIOR_RATINGS * TYPICAL_NOISE) / (count + NOISE_PRIOR_RATINGS)
+    return noise, recent_errors / recent_mass
 
 
 @kernel
