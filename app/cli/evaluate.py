@@ -45,6 +45,7 @@ def evaluate(
     skip_invalid: reading.SkipInvalidOption = False,
 ) -> None:
     """Compare models and baselines on held-out rows: by default, a random fifth."""
+    shared.collect_less()
     from app.evaluation.compare import compare
     from app.evaluation.contenders import RANKER, Contender, parse_contenders
     from app.evaluation.experiment import Plan
@@ -53,7 +54,7 @@ def evaluate(
     if test and (split or folds):
         raise InvalidInput("--test takes the place of --split and --folds. Give one or the other.")
     settings, asked = load_settings(), parse_contenders(models or [])
-    split = split or ("k-fold" if folds else "random")
+    split = shared.chosen_split(split, folds, "random")
     plan = Plan(split, test_share, folds or 5, seed, k, relevant_from, min_ratings)
     options = ReadOptions(
         kind, columns, header, encoding, event_type, date_order, keep_ids, skip_invalid

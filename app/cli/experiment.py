@@ -1,17 +1,21 @@
 """What `evaluate` and `tune` share: their options, their data, and how findings are shown."""
 
+import atexit
+import gc
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from app.cli.shared import open_store, say
+from app.cli.shared import open_store, progress_bar, say
 from app.data.errors import InvalidInput
 from app.files.options import ReadOptions
 
 if TYPE_CHECKING:
     from rich.table import Table
 
+    from app.data.feedback import TrainingData
     from app.evaluation.experiment import Experiment, Plan
     from app.evaluation.findings import Comparison
     from app.evaluation.tables import Cell, Section
@@ -33,17 +37,20 @@ def _page(path: Path | None) -> Path | None:
     return path
 
 
+Split = Literal["random", "k-fold", "latest"]
 FileArgument = Annotated[
     Path | None,
     Argument(help="Ratings or events, in any form that import reads. Without it, the database."),
 ]
 KindOption = Annotated[Literal["ratings", "events"], Option(help="What the file holds.")]
 SplitOption = Annotated[
-    Literal["random", "k-fold", "latest"] | None,
+    Split | None,
     Option(help="latest: the last rows of each user."),
 ]
 ShareOption = Annotated[float, Option(help="For random and latest.", callback=_share)]
-FoldsOption = Annotated[int | None, Option(help="For k-fold; evaluate takes 5.", min=2)]
+FoldsOption = Annotated[
+    int | None, Option(help="For k-fold.", min=2, max=100, show_default="evaluate: 5, tune: 3")
+]
 SeedOption = Annotated[int, Option(help="Seeds the split.", min=0)]
 MinRatingsOption = Annotated[int, Option(help="Leave out users and items with fewer.", min=0)]
 LengthOption = Annotated[int, Option("--k", "-k", help="The length of lists.", min=1, max=1000)]
@@ -57,6 +64,18 @@ ReportOption = Annotated[
 ]
 
 
+def collect_less() -> None:
+    """Walking Numba's many objects, during its import and at exit, costs a short run 0.3 s."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
+def chosen_split(split: Split | None, folds: int | None, default: Split) -> Split:
+    if folds and split not in (None, "k-fold"):
+        raise InvalidInput(f"--folds is for the k-fold split, not for {split}.")
+    return split or ("k-fold" if folds else default)
+
+
 def load_experiment(
     file: Path | None, test: Path | None, options: ReadOptions, plan: "Plan", settings: "Settings"
 ) -> "Experiment":
@@ -65,18 +84,23 @@ def load_experiment(
 
     if settings.threads:
         limit_threads(settings.threads)
-    if file:
-        from app.files.training import read_training_data
-
-        data, *given = read_training_data([file, test] if test else [file], options)
-        return Experiment(data, plan, *given)
-    if test:
+    if test and not file:
         raise InvalidInput("--test needs the training file too: give it as the first argument.")
-    store = open_store(settings)
-    try:
-        return Experiment(store.training_data(), plan)
-    finally:
-        store.close()
+    data, *given = _read([file, test] if test else [file], options) if file else _stored(settings)
+    return Experiment(data, plan, *given)
+
+
+def _read(files: list[Path], options: ReadOptions) -> "list[TrainingData]":
+    from app.files.training import read_training_data
+
+    return read_training_data(files, options)
+
+
+def _stored(settings: "Settings") -> "list[TrainingData]":
+    from app.store.histories import read_training_data
+
+    with closing(open_store(settings)) as store, progress_bar() as progress:
+        return [read_training_data(store, progress)]
 
 
 def show(

@@ -47,9 +47,9 @@ def tune(
     relevant_from: shared.RelevantOption = None,
     as_json: shared.JsonOption = False,
     report: shared.ReportOption = None,
-    split: shared.SplitOption = "k-fold",
+    split: shared.SplitOption = None,
     test_share: shared.ShareOption = 0.2,
-    folds: shared.FoldsOption = 3,
+    folds: shared.FoldsOption = None,
     seed: shared.SeedOption = 0,
     min_ratings: shared.MinRatingsOption = 0,
     columns: reading.ColumnsOption = None,
@@ -61,6 +61,7 @@ def tune(
     skip_invalid: reading.SkipInvalidOption = False,
 ) -> None:
     """Search a model's settings by cross-validation, and print the best for .env."""
+    shared.collect_less()
     from app.evaluation.contenders import RANKER, Contender, parse_setting
     from app.evaluation.experiment import Plan
     from app.evaluation.search import search
@@ -69,7 +70,8 @@ def tune(
 
     settings, asked = load_settings(), Contender.parse(model) if model else None
     values = dict(map(parse_setting, grid or []))
-    plan = Plan(split or "k-fold", test_share, folds or 3, seed, k, relevant_from, min_ratings)
+    split = shared.chosen_split(split, folds, "k-fold")
+    plan = Plan(split, test_share, folds or 3, seed, k, relevant_from, min_ratings)
     options = ReadOptions(
         kind, columns, header, encoding, event_type, date_order, keep_ids, skip_invalid
     )

@@ -30,7 +30,7 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,
     "font.size": 9,
-    "axes.titlesize": 10,
+    "axes.titlesize": 9.5,
     "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -130,6 +130,8 @@ def _curve(result: Result, axes: Axes) -> None:
     checked = {p.step: p.validation_rmse for p in result.curve if p.validation_rmse is not None}
     if checked:
         axes.plot(list(checked), list(checked.values()), color=SECOND, label="validation")
+    if "rmse" in result.scores:
+        axes.axhline(result.scores["rmse"].value, color=INK, ls=":", label="held out, at the end")
     axes.set(title=_wrapped(result), xlabel="Pass over the data", ylabel="RMSE")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.legend()

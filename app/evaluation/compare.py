@@ -14,12 +14,14 @@ def compare(
 ) -> Comparison:
     """Fits run one at a time, so that their times are what training would take."""
     folds = [experiment.given] if experiment.given else experiment.folds()
-    everyone = experiment.suited(contenders)
-    for contender in everyone:
+    contenders = experiment.suited(contenders)
+    for contender in contenders:
         progress(f"preparing {contender.name}", 0)
         warm_up(contender, folds[0])
-    everyone += experiment.suited([Contender(name) for name in BASELINES])
-    trials = run_trials(everyone, folds, experiment.catalogue, progress)
+    baselines = experiment.suited([Contender(name) for name in BASELINES])
+    trials = run_trials(contenders + baselines, folds, experiment.catalogue, progress)
+    if trials[0].failure and all(trial.failure for trial in trials[: len(contenders)]):
+        raise trials[0].failure
     return Comparison(
         data=DataSummary.of(experiment.data),
         test=experiment.describe(folds),

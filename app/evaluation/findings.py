@@ -5,15 +5,18 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from app.evaluation.card import CLEAR_ERRORS
 from app.evaluation.contenders import Contender
 from app.evaluation.experiment import DataSummary, Evidence
 from app.evaluation.metrics import METRICS
-from app.evaluation.trials import Trial, clearly_differ, ranked
+from app.evaluation.trials import Trial, behind, ranked
 
 
 class Measure(BaseModel):
     value: float
     standard_error: float | None
+    behind_best: float
+    behind_best_error: float | None
     level_with_best: bool
 
 
@@ -59,17 +62,21 @@ def results_of(trials: Sequence[Trial]) -> list[Result]:
         Result(
             model=trial.contender.name,
             params=trial.contender.params,
-            scores={
-                metric: Measure(
-                    value=score.value,
-                    standard_error=score.error,
-                    level_with_best=not clearly_differ(trial, best[metric], metric),
-                )
-                for metric, score in trial.scores.items()
-            },
+            scores={metric: _measure(trial, best[metric], metric) for metric in trial.scores},
             fit_seconds=trial.fit_seconds,
             curve=[Step(**point._asdict()) for point in trial.curve],
             failure=trial.failure and trial.failure.detail,
         )
         for trial in trials
     ]
+
+
+def _measure(trial: Trial, best: Trial, metric: str) -> Measure:
+    (value, error), (gap, gap_error) = trial.scores[metric], behind(trial, best, metric)
+    return Measure(
+        value=value,
+        standard_error=error,
+        behind_best=gap,
+        behind_best_error=gap_error,
+        level_with_best=gap <= CLEAR_ERRORS * (gap_error or 0),
+    )

@@ -31,6 +31,8 @@ def search(
     experiment.suited([base])
     metric = _checked(metric or ("rmse" if base.predicts else "ndcg"), base)
     grid = grid or {k: v for k, v in base.settings().grid.items() if k not in base.params}
+    if not grid:
+        raise InvalidInput("Every setting of the model's grid is fixed. Give a --grid to search.")
     candidates = [
         Contender(base.name, base.params | dict(zip(grid, values, strict=True)))
         for values in itertools.product(*grid.values())

@@ -11,7 +11,8 @@ from app.evaluation.metrics import LIST_METRICS, METRICS, RATING_METRICS
 
 LEGEND = (
     "± is two standard errors, about a 95% interval. "
-    "* marks the best score, and any that is not clearly worse on the same rows."
+    "* marks the best score, and any that is not clearly worse. "
+    "Models are compared on the same rows, so a gap smaller than the ± can be clear."
 )
 RANKER_TUNES_ITSELF = "The ranker picks its own settings as it trains, so there is nothing to set."
 
@@ -96,36 +97,36 @@ def _lists(findings: Comparison) -> Section:
 
 
 def _search(search: Search) -> Section:
-    test, metric, best = search.test, search.metric, search.results[0]
-    scored = [result for result in search.results if not result.failure]
-    rows = [
-        [
-            *(Cell(show_value(result.params[name])) for name in search.grid),
-            _cell(result, metric),
-            _time(result),
-        ]
-        for result in scored
-    ]
+    test, metric, model = search.test, search.metric, search.results[0].model
     untuned, baseline = search.references
-    notes = [
-        f"{name}: {heading(metric, test)} {cell.text} {cell.margin}".strip() + " *" * cell.best
-        for name, result in (
-            (f"Untuned {best.model}", untuned),
-            (baseline.model.capitalize(), baseline),
-        )
-        if metric in result.scores and (cell := _cell(result, metric))
+
+    def row(result: Result, labels: list[str]) -> list[Cell]:
+        score, blanks = result.scores[metric], [""] * (len(search.grid) - len(labels))
+        gap = _number(metric, score.behind_best, score.behind_best_error, score.value)
+        last = [_cell(result, metric), gap if score.behind_best else Cell("")]
+        return [*map(Cell, labels + blanks), *last]
+
+    rows = [
+        row(result, [show_value(result.params[name]) for name in search.grid])
+        for result in search.results
+        if not result.failure
     ]
+    references = (untuned, "untuned"), (baseline, baseline.model)
+    rows += [row(result, [label]) for result, label in references if not result.failure]
     for_ratings = metric in RATING_METRICS
     warnings = _too_few(test.rating_users if for_ratings else test.list_users)
-    if metric in untuned.scores and untuned.scores[metric].level_with_best:
-        warnings.append("No setting in this grid clearly beats the untuned model.")
+    if not untuned.failure and untuned.scores[metric].level_with_best:
+        warnings.append(
+            "No setting in this grid clearly beats the untuned model."
+            if search.results[0].scores[metric].level_with_best
+            else "The untuned model clearly beats every setting in this grid: keep its defaults."
+        )
     return Section(
-        f"Settings of {best.model}, best first",
+        f"Settings of {model}, best first",
         (_about_ratings if for_ratings else _about_lists)(test),
-        [*search.grid, heading(metric, test), "Fit"],
+        [*search.grid, heading(metric, test), "Behind the best"],
         rows,
-        notes,
-        [*warnings, *_failures(search.results)],
+        warnings=[*warnings, *_failures(search.results)],
     )
 
 
@@ -150,10 +151,10 @@ def _scored_by(test: Evidence) -> str:
 
 
 def _too_few(users: int) -> list[str]:
-    if not users:
-        return ["There is nothing here to score."]
-    noise = f"Scores from only {_count(users, 'user')} are mostly noise. Cross-validate instead,"
-    return [f"{noise} or use more data."] if users < FEWEST_USERS else []
+    if users >= FEWEST_USERS:
+        return []
+    noise = f"Scores from only {_count(users, 'user')} are mostly noise."
+    return [noise if users else "No held-out row could be scored."]
 
 
 def _failures(results: Sequence[Result]) -> list[str]:
@@ -162,12 +163,13 @@ def _failures(results: Sequence[Result]) -> list[str]:
 
 def _cell(result: Result, metric: str) -> Cell:
     score = result.scores[metric]
-    if metric == "coverage":
-        return Cell(f"{score.value:.1%}")
-    digits = 4 if score.value < 10 else 1
-    error = score.standard_error
-    margin = "" if error is None else f"±{CLEAR_ERRORS * error:,.{digits}f}"
-    return Cell(f"{score.value:,.{digits}f}", margin, score.level_with_best)
+    cell = _number(metric, score.value, score.standard_error, score.value)
+    return cell._replace(best=score.level_with_best and metric != "coverage")
+
+
+def _number(metric: str, value: float, error: float | None, size: float) -> Cell:
+    form = ".1%" if metric == "coverage" else ".4f" if size < 10 else ",.2f"
+    return Cell(f"{value:{form}}", "" if error is None else f"±{CLEAR_ERRORS * error:{form}}")
 
 
 def _time(result: Result) -> Cell:

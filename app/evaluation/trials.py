@@ -11,7 +11,6 @@ import numpy as np
 
 from app.data.errors import NoData, PredilectError
 from app.data.progress import Progress
-from app.evaluation.card import CLEAR_ERRORS
 from app.evaluation.contenders import GLOBAL_MEAN, Contender
 from app.evaluation.held_out import HeldOut
 from app.evaluation.metrics import RATING_METRICS, Sample, Score, coverage
@@ -75,12 +74,12 @@ def ranked(trials: Sequence[Trial], metric: str) -> list[Trial]:
     return sorted(scored, key=lambda trial: sign * trial.scores[metric].value)
 
 
-def clearly_differ(one: Trial, other: Trial, metric: str) -> bool:
-    """Paired on the same rows, so it sees differences that the two scores' own errors hide."""
-    if metric not in one.samples:
-        return one.scores[metric] != other.scores[metric]
-    difference, error = one.samples[metric].minus(other.samples[metric]).score()
-    return error is not None and abs(difference) > CLEAR_ERRORS * error
+def behind(trial: Trial, best: Trial, metric: str) -> Score:
+    """Paired on the same rows, so it shows differences that the two scores' own errors hide."""
+    if metric not in trial.samples:
+        return Score(best.scores[metric].value - trial.scores[metric].value)
+    difference, error = trial.samples[metric].minus(best.samples[metric]).score()
+    return Score(abs(difference), error)
 
 
 def _try(contender: Contender, fold: HeldOut, catalogue: Catalogue, lists: bool) -> Trial:
