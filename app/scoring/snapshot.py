@@ -11,7 +11,8 @@ from app.scoring.drift import DriftingScorer
 from app.scoring.interval import Calibration
 from app.scoring.projection import ProjectingScorer
 from app.scoring.ratings import RatingScorer, Scale
-from app.scoring.relevance import Ranker
+from app.scoring.relevance import Links, Ranker
+from app.scoring.signals import Grading
 from app.scoring.vectors import ItemVectors
 
 FORMAT = 1
@@ -50,6 +51,8 @@ _PARTS = {
         Calibration,
         Scale,
         Ranker,
+        Links,
+        Grading,
         ItemVectors,
     )
 }

@@ -1,61 +1,95 @@
-"""The exact top N of `offsets + factors @ query`, in one pass."""
+"""The exact top N of `offsets + factors @ query + sparse boosts`, in one pass."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from app.data.arrays import Floats, Ints, Mask
 from app.scoring.jit import kernel
+from app.scoring.solve import dot
+
+_BLOCK = 128
+
+
+class Boosts(NamedTuple):
+    """What is added to the scores of a few distinct rows."""
+
+    rows: Ints
+    amounts: Floats
+
+
+NO_BOOSTS = Boosts(np.zeros(0, np.int32), np.zeros(0, np.float32))
 
 
 @kernel
 def top(
-    offsets: Floats, factors: Floats, norms: Floats, query: Floats, eligible: Mask, n: int
+    offsets: Floats,
+    factors: Floats,
+    norms: Floats,
+    query: Floats,
+    boosted: Ints,
+    amounts: Floats,
+    eligible: Mask,
+    n: int,
 ) -> tuple[Ints, Floats]:
-    """The best `n` eligible rows and their scores, best first. Ties go to the lower row."""
+    """The best `n` eligible rows and their scores, best first. Ties go to the lower row.
+
+    It overwrites `eligible`.
+    """
     n = min(n, len(eligible))
-    rows = np.empty(n, np.int32)
-    scores = np.empty(n, np.float32)
+    rows, scores = np.empty(n, np.int32), np.empty(n, np.float32)
+    if n == 0:
+        return rows, scores
+    for place in range(n):
+        rows[place], scores[place] = -1, -3e38
+
+    # Boosted rows go first: they set a high bar for the rest.
+    for place in range(len(boosted)):
+        row = boosted[place]
+        if row < len(eligible) and eligible[row]:
+            eligible[row] = False
+            score = offsets[row] + dot(factors, row, query, 0) + amounts[place]
+            if score >= scores[0] and _worse(rows[0], scores[0], row, score):
+                _sink(rows, scores, n, row, score)
+
+    # By Cauchy-Schwarz most rows cannot get in, and their factors are never read.
     reach = np.float32(0)
     for k in range(len(query)):
         reach += query[k] * query[k]
     reach = np.sqrt(reach) * np.float32(1.0001)
-
-    count = 0
-    worst = np.float32(-3e38)
-    for row in range(len(eligible)):
-        # By Cauchy-Schwarz most rows cannot get in, and their factors are never read.
-        if offsets[row] + reach * norms[row] < worst or not eligible[row]:
+    hopeful = np.empty(_BLOCK, np.int32)
+    for start in range(0, len(eligible), _BLOCK):
+        block = range(np.uint64(start), np.uint64(min(start + _BLOCK, len(eligible))))
+        worst, any_hope = scores[0], False
+        for at in block:
+            any_hope |= (offsets[at] + reach * norms[at] >= worst) & eligible[at]
+        if not any_hope:
             continue
-        product = np.float32(0)
-        for k in range(len(query)):
-            product += factors[row, k] * query[k]
-        score = offsets[row] + product
-        if count < n:
-            rows[count], scores[count] = row, score
-            count += 1
-            if count == n:
-                _heapify(rows, scores, count)
-                worst = scores[0]
-        elif score > worst:
-            _sink(rows, scores, 0, count, row, score)
-            worst = scores[0]
+        count = 0
+        for at in block:
+            hopeful[np.uint64(count)] = at
+            count += (offsets[at] + reach * norms[at] >= worst) & eligible[at]
+        for place in range(count):
+            row = hopeful[place]
+            score = offsets[row] + dot(factors, row, query, 0)
+            if score >= scores[0] and _worse(rows[0], scores[0], row, score):
+                _sink(rows, scores, n, row, score)
 
-    _heapify(rows, scores, count)
-    for last in range(count - 1, 0, -1):
+    found = n
+    for last in range(n - 1, -1, -1):
         row, score = rows[last], scores[last]
         rows[last], scores[last] = rows[0], scores[0]
-        _sink(rows, scores, 0, last, row, score)
-    return rows[:count], scores[:count]
+        if rows[last] < 0:
+            found = last
+        if last:
+            _sink(rows, scores, last, row, score)
+    return rows[:found], scores[:found]
 
 
 @kernel
-def _heapify(rows: Ints, scores: Floats, count: int) -> None:
-    for place in range(count // 2 - 1, -1, -1):
-        _sink(rows, scores, place, count, rows[place], scores[place])
-
-
-@kernel
-def _sink(rows: Ints, scores: Floats, place: int, count: int, row: int, score: np.float32) -> None:
-    """Puts an entry at or below `place`, in a heap whose root is its worst entry."""
+def _sink(rows: Ints, scores: Floats, count: int, row: int, score: np.float32) -> None:
+    """Replaces the root, in a heap of `count` entries whose root is its worst."""
+    place = 0
     while 2 * place + 1 < count:
         child = 2 * place + 1
         if child + 1 < count and _worse(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from app.data.arrays import Floats, Ints, Mask
-from app.scoring.top import top
+from app.scoring.top import NO_BOOSTS, Boosts, top
 
 
 @dataclass
@@ -50,8 +50,14 @@ class ItemVectors:
         known = [self.tag_numbers[tag] for tag in tags if tag in self.tag_numbers]
         return self.untagged + self.tag_rows[known].mean(axis=0) if known else self.untagged
 
-    def top(self, offsets: Floats, query: Floats, eligible: Mask, n: int) -> tuple[Ints, Floats]:
-        return top(offsets, self.factors, self.norms, query, eligible, n)
+    def knows(self, tags: Sequence[str]) -> bool:
+        return any(tag in self.tag_numbers for tag in tags)
+
+    def top(
+        self, offsets: Floats, query: Floats, eligible: Mask, n: int, boosts: Boosts = NO_BOOSTS
+    ) -> tuple[Ints, Floats]:
+        """The best `n` eligible items and their scores. It overwrites `eligible`."""
+        return top(offsets, self.factors, self.norms, query, *boosts, eligible, n)
 
     def _grow(self, size: int) -> None:
         room = (0, size - len(self.base))

@@ -1,0 +1,134 @@
+"""What feedback says about choosing and liking: one signed weight for each user and item."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.data.arrays import Floats, Ints, Kinds, Longs, Seconds
+from app.data.feedback import History
+from app.scoring.jit import kernel
+
+MOST_SIGNALS = 1000  # of one user, which bounds the cost of the longest history
+
+# By `Kind`. Of several rows for one item, the one with the highest priority speaks.
+_EVENT_WEIGHTS = (0.0, 0.3, 0.5, 1.0, -0.5)
+_PRIORITIES = (5, 1, 2, 3, 4)
+
+_LIKING_SLOPE = 0.4
+_LOWEST_WEIGHT = -0.3
+
+
+class Grading(NamedTuple):
+    """A rating weighs 1 at `mean` and more above it. It falls to below 0 on the way to `low`."""
+
+    low: float = 0.0
+    mean: float = 0.0
+    spread: float = 0.0
+
+
+class Signals(NamedTuple):
+    """User `u` has the rows from `starts[u]` up to `starts[u + 1]`, newest first.
+
+    An age counts the user's later items. Items of one timestamp share their mean age.
+    """
+
+    starts: Longs
+    items: Ints
+    weights: Floats
+    ages: Floats
+    times: Seconds
+
+
+def signals_of(rows: History, starts: Longs, grading: Grading) -> Signals:
+    """For the users whose `rows` begin at `starts`."""
+    return Signals(*_weigh(starts, *rows, *grading))
+
+
+@kernel
+def _weigh(
+    starts: Longs,
+    items: Ints,
+    kinds: Kinds,
+    values: Floats,
+    times: Seconds,
+    low: float,
+    mean: float,
+    spread: float,
+) -> tuple[Longs, Ints, Floats, Floats, Seconds]:
+    size = min(len(items), (len(starts) - 1) * MOST_SIGNALS)
+    kept_starts = np.empty(len(starts), np.int64)
+    kept, kept_times = np.empty(size, np.int32), np.empty(size, np.uint32)
+    weights, ages = np.empty(size, np.float32), np.empty(size, np.float32)
+    speakers = np.empty(MOST_SIGNALS, np.int64)
+    places = np.empty(4 * MOST_SIGNALS, np.int64)  # a hash table from item to its place in `kept`
+    count = kept_starts[0] = 0
+    for user in range(len(starts) - 1):
+        first = count
+        slots = 2 * min(starts[user + 1] - starts[user], 2 * MOST_SIGNALS)
+        for slot in range(slots):
+            places[slot] = -1
+        for row in _newest_first(items, times, starts[user], starts[user + 1], user):
+            slot = _scrambled(items[row], 0) * slots >> 30
+            while places[slot] >= 0 and kept[places[slot]] != items[row]:
+                slot = (slot + 1) % slots
+            if places[slot] >= 0:
+                place = places[slot] - first
+                if _PRIORITIES[kinds[row]] > _PRIORITIES[kinds[speakers[place]]]:
+                    speakers[place] = row
+            elif count - first < MOST_SIGNALS:
+                places[slot], speakers[count - first] = count, row
+                kept[count], kept_times[count] = items[row], times[row]
+                count += 1
+
+        tie_start = tie_end = first
+        for place in range(first, count):
+            if place == tie_end:
+                tie_start = place
+                while tie_end < count and kept_times[tie_end] == kept_times[place]:
+                    tie_end += 1
+            ages[place] = (tie_start + tie_end - 1) / 2 - first
+            row = speakers[place - first]
+            is_event = kinds[row] != 0
+            weights[place] = (
+                _EVENT_WEIGHTS[kinds[row]] if is_event else _grade(values[row], low, mean, spread)
+            )
+        kept_starts[user + 1] = count
+    return kept_starts, kept[:count], weights[:count], ages[:count], kept_times[:count]
+
+
+@kernel
+def _grade(rating: float, low: float, mean: float, spread: float) -> float:
+    if rating >= mean:
+        return 1 + _LIKING_SLOPE * min((rating - mean) / spread, 2.0) if spread else 1.0
+    if rating <= low:
+        return _LOWEST_WEIGHT
+    return 1 + (_LOWEST_WEIGHT - 1) * (mean - rating) / (mean - low)
+
+
+@kernel
+def _newest_first(items: Ints, times: Seconds, start: int, end: int, salt: int) -> Longs:
+    """Ties are shuffled, so the order in which rows arrive says nothing.
+
+    A Shell sort, which compiles far sooner than `np.argsort`.
+    """
+    rows, keys = np.empty(end - start, np.int64), np.empty(end - start, np.int64)
+    for n in range(len(rows)):
+        rows[n] = start + n
+        keys[n] = np.int64(times[start + n]) << 30 | _scrambled(items[start + n], salt)
+    gap = len(rows)
+    while gap > 1:
+        gap = gap * 3 // 8 | 1
+        for n in range(gap, len(rows)):
+            row, key, place = rows[n], keys[n], n
+            while place >= gap and keys[place - gap] < key:
+                rows[place], keys[place] = rows[place - gap], keys[place - gap]
+                place -= gap
+            rows[place], keys[place] = row, key
+    return rows
+
+
+@kernel
+def _scrambled(item: int, salt: int) -> int:
+    """A hash of 30 bits."""
+    mixed = (item + salt * 40503) * 2654435761 & 0x3FFFFFFF
+    return (mixed ^ mixed >> 15) * 2246822519 & 0x3FFFFFFF
