@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     names: list[str]
     chosen: dict[str, int]
     header_line: int | None
-    rows_above: int
+    lines_above: int
 
 
 def unix_lines(text: str) -> str:
@@ -78,7 +78,7 @@ def tidy(text: str, separator: str, width: int = 0) -> str:
 def _head_rows(head: str, separator: str) -> list[tuple[int, list[str]]]:
     """The first rows with their line numbers. Like DuckDB, it passes over empty lines."""
     text = tidy(head, separator).replace(separator, "\x1f").replace("\0", " ")
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter="\x1f")
+    reader = csv.reader(io.StringIO(text, newline="\n"), delimiter="\x1f")
     rows = ([cell.replace("\x1f", separator) for cell in row] for row in reader if row)
     return [(reader.line_num, row) for row in islice(rows, _HEAD_ROWS)]
 
@@ -129,13 +129,17 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
         names = rows[header]
         if not any(cell for row in rows[header:] for cell in row[len(names) :]):
             names += [""] * (width - len(names))  # each row ends in a separator
-        return Layout(separator, names, choose_columns(names, options), lines[header], header + 1)
+        return Layout(
+            separator, names, choose_columns(names, options), lines[header], lines[header]
+        )
     if options.header is None:
         _refuse_unknown_header(lines[first], rows[first])
     width = max(len(row) for row in rows if len(row) <= max(width, len(_order(options))))
     if not given_columns(options):
         options = replace(options, columns=_default_columns(list(rows[first:]), width, options))
-    return Layout(separator, [""] * width, choose_columns([""] * width, options), None, first)
+    return Layout(
+        separator, [""] * width, choose_columns([""] * width, options), None, int(bool(stated))
+    )
 
 
 def _refuse_unknown_header(line: int, row: list[str]) -> None:

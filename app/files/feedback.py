@@ -45,7 +45,7 @@ def _milliseconds(order: DateOrder | None) -> str:
 def _load(file: Reading, scale: Scale | None, order: DateOrder | None) -> list[Check]:
     if file.options.kind == "ratings":
         text = "if(contains(rating, '_'), NULL, replace(rating, ',', '.'))"
-        values = f"{Kind.RATING.value}::UTINYINT AS kind, try_cast({text} AS DOUBLE) AS value"
+        values = {"kind": f"{Kind.RATING.value}::UTINYINT", "value": f"try_cast({text} AS DOUBLE)"}
         checks = [Check("rating", "value IS NULL OR NOT isfinite(value)", "must be a number")]
         if file.source.separator != ";":
             fails = r"contains(rating, ',') AND regexp_full_match(rating, '-?[1-9]\d*,\d{3}')"
@@ -56,7 +56,7 @@ def _load(file: Reading, scale: Scale | None, order: DateOrder | None) -> list[C
     else:
         kinds = " ".join(f"WHEN '{name}' THEN {kind.value}" for name, kind in EVENT_KINDS.items())
         name = f"lower(coalesce(type, '{file.options.event_type or ''}'))"
-        values = f"(CASE {name} {kinds} END)::UTINYINT AS kind, 0::DOUBLE AS value"
+        values = {"kind": f"(CASE {name} {kinds} END)::UTINYINT", "value": "0::DOUBLE"}
         checks = [Check("type", "kind IS NULL", f"must be one of {', '.join(EVENT_KINDS)}")]
     future = "is more than a day ahead; Unix times must be in seconds or milliseconds"
     checks += [
@@ -64,8 +64,8 @@ def _load(file: Reading, scale: Scale | None, order: DateOrder | None) -> list[C
         Check("time", f"ms < {UNDATED}", "must not be before 1970"),
         Check("time", f"ms > {now_ms() + MOST_AHEAD_MS}", future),
     ]
-    times = f"{_milliseconds(order)} AS ms, {_NUMBER} {_DAY_NUMBERS} AS day_number"
-    return file.load(f"user, item, {values}, {times}", checks)
+    times = {"ms": _milliseconds(order), "day_number": f"{_NUMBER} {_DAY_NUMBERS}"}
+    return file.load(values | times, checks)
 
 
 def _date_order(file: Reading) -> DateOrder | None:
@@ -132,7 +132,7 @@ def check_feedback(file: Reading, scale: Scale | None) -> None:
         CREATE TABLE sorted AS SELECT user_number, item_number, kind, value, ms
         FROM rows JOIN users USING (user) JOIN items USING (item) WHERE fault IS NULL
         ORDER BY user_number, kind, item_number, ms DESC, n DESC;
-        DROP TABLE rows""")
+        DROP TABLE loaded""")
 
 
 def feedback_batches(file: Reading, size: Callable[[], int]) -> Iterator[Batch]:

@@ -13,7 +13,7 @@ from app.files.summary import PREVIEW_ROWS
 from app.files.writer import FIELDS
 
 # `deleted: false` is left out, because no file brings a deleted item back.
-_VALID = """SELECT item, title, tag_list, is_available, nullif(is_deleted, false)
+_VALID = """SELECT item, name, tag_list, is_available, nullif(is_deleted, false)
     FROM rows WHERE fault IS NULL"""
 # A JSON list, or one as Python prints it.
 _LISTED = """if(starts_with(tags, '['), coalesce(
@@ -28,9 +28,12 @@ def check_items(file: Reading) -> None:
     split = f"[trim(tag) FOR tag IN string_split(tags, '{separator}')]"
     bad_tag = f"strlen(tag) > {MOST_ID_BYTES} OR regexp_matches(tag, '{CONTROL_CHARACTERS}')"
     checks = file.load(
-        f"""item, title, [tag FOR tag IN coalesce({_LISTED}, {split}) IF tag <> ''] AS tag_list,
-            try_cast(available AS BOOLEAN) AS is_available,
-            try_cast(deleted AS BOOLEAN) AS is_deleted""",
+        {
+            "name": "title",
+            "tag_list": f"[tag FOR tag IN coalesce({_LISTED}, {split}) IF tag <> '']",
+            "is_available": "try_cast(available AS BOOLEAN)",
+            "is_deleted": "try_cast(deleted AS BOOLEAN)",
+        },
         [
             Check(
                 "title",

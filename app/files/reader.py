@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from io import BufferedReader
@@ -21,7 +21,7 @@ from app.files.spool import spool
 from app.files.summary import MOST_LISTED, InvalidRow, Summary
 
 # Past the limit, DuckDB works on disk. Each thread needs a share of it.
-_DUCKDB = {"memory_limit": "400MB", "threads": "2", "autoinstall_known_extensions": "false"}
+_DUCKDB = {"memory_limit": "512MB", "threads": "2", "autoinstall_known_extensions": "false"}
 _UNREADABLE = (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.IOException)
 
 
@@ -33,7 +33,7 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class Reading:
-    """An open file. `load` fills the table `rows`, where `fault` numbers the check a row failed."""
+    """An open file. `load` fills `rows`: `n` counts them, and `fault` is the check one failed."""
 
     db: duckdb.DuckDBPyConnection
     source: Source
@@ -43,18 +43,25 @@ class Reading:
     def one(self, query: str) -> tuple[Any, ...]:
         return self.db.execute(query).fetchall()[0]
 
-    def load(self, values: str, checks: Sequence[Check]) -> list[Check]:
+    def load(self, values: Mapping[str, str], checks: Sequence[Check]) -> list[Check]:
         """`checks` can use the columns in `values`. Gives all checks, in the order of `fault`."""
         ids = [role for role in ("user", "item") if role in self.source.chosen]
         checks = [*self._row_checks(), *(c for r in ids for c in self._id_checks(r)), *checks]
         faults = " ".join(f"WHEN {check.fails} THEN {n}" for n, check in enumerate(checks))
         cells = " ".join(f'WHEN {n} THEN "{c.role}"' for n, c in enumerate(checks) if c.role)
-        floats = [f"regexp_full_match(raw_{r}, '{WHOLE_FLOAT}') AS {r}_float" for r in ids]
+        parsed = ", ".join(f"{sql} AS {name}" for name, sql in values.items())
+        floats = [
+            f"if(ends_with(raw_{r}, '0'), regexp_full_match(raw_{r}, '{WHOLE_FLOAT}'), false)"
+            f" AS {r}_float"
+            for r in ids
+        ]
         self.db.execute(f"""
-            CREATE OR REPLACE TABLE rows AS SELECT n, {values},
-                (CASE {faults} END)::TINYINT AS fault, CASE fault {cells} END AS cell,
-                {", ".join(floats)}
-            FROM cells""")
+            CREATE OR REPLACE TABLE loaded AS
+            SELECT blank, {", ".join([*ids, *floats, *values])},
+                fault, CASE fault {cells} END AS cell
+            FROM (SELECT *, (CASE {faults} END)::TINYINT AS fault
+                FROM (SELECT *, {parsed} FROM cells));
+            CREATE OR REPLACE VIEW rows AS SELECT rowid + 1 AS n, * FROM loaded WHERE NOT blank""")
         (self.summary.received,) = self.one("SELECT count(*) FROM rows")
         if not self.summary.received:
             raise InvalidInput("The file has no rows.")

@@ -1,11 +1,11 @@
 """Any supported file as one DuckDB view, `cells`, with a text column for each role.
 
-Beside the roles, `n` numbers the rows, `broken` marks those that cannot be split into cells, and
-`raw_user` and `raw_item` are the ids as written. Empty cells are NULL.
+Beside the roles, `blank` marks rows of bare separators, `broken` those that cannot be split into
+cells, and `raw_user` and `raw_item` are the ids as written. Empty cells are NULL.
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -67,38 +67,47 @@ def open_source(db: DuckDBPyConnection, path: Path, options: ReadOptions) -> Sou
     if not first.strip():
         raise InvalidInput("The file is empty.")
     head, text = first[:_HEAD], path.with_name("text")
-    is_json = re.match(r'\s*(\[\s*[\[\]]|(\[\s*)?\{\s*["}])', head)
-    layout = None if is_json else find_layout(head, options)
-    with text.open("w", encoding="utf-8", newline="") as file:
-        for block in chain([first], blocks):
-            file.write(
-                tidy(block, layout.separator, len(layout.names)) if layout else unix_lines(block)
-            )
-    path.unlink()
-    if layout is None:
+    if re.match(r'\s*(\[\s*[\[\]]|(\[\s*)?\{\s*["}])', head):
+        _rewrite(path, text, map(unix_lines, chain([first], blocks)))
         return _json(db, text, head.lstrip(), encoding, options)
 
-    separator, names, chosen, header_line, rows_above = layout
+    separator, names, chosen, header_line, lines_above = find_layout(head, options)
+    tidied = (tidy(block, separator, len(names)) for block in chain([first], blocks))
+    # The header's lines stay as empty ones, so that every row keeps its line number.
+    start = "\n" * lines_above + next(tidied).split("\n", lines_above)[-1]
+    has_quotes = _rewrite(path, text, chain([start], tidied))
     cells = [f"c{place}" for place in range(len(names) + 1)]
     unescape = (
         "CASE WHEN starts_with({0}, '''') AND regexp_matches({0}[2:], {1}) THEN {0}[2:] "
         "ELSE {0} END"
     )
     # No cell is read as NULL, so a value in the one spare column shows a row that is too wide.
+    # DuckDB cannot pad short rows in parallel where a quoted cell may span lines.
     _create_view(
         db,
         options,
         f"""read_csv({literal(text)}, auto_detect = false, header = false, quote = '"',
             escape = '"', delim = {literal(separator)}, new_line = '\\n', null_padding = true,
-            strict_mode = false, parallel = false, nullstr = chr(10), allow_quoted_nulls = false,
-            columns = {dict.fromkeys(cells, "VARCHAR")}) WITH ORDINALITY
-        WHERE ordinality > {rows_above} AND ({" OR ".join(f"{cell} <> ''" for cell in cells)})""",
+            strict_mode = false, parallel = {not has_quotes}, nullstr = chr(10),
+            allow_quoted_nulls = false, columns = {dict.fromkeys(cells, "VARCHAR")})""",
         {r: unescape.format(cells[n], literal("^" + NEEDS_ESCAPE)) for r, n in chosen.items()},
         {role: cells[place] for role, place in chosen.items()},
         broken=f"{cells[-1]} NOTNULL" + (" OR c1 IS NULL" if len(names) > 1 else ""),
+        blank=" AND ".join(f"coalesce({cell}, '') = ''" for cell in cells),
     )
     description = f"text separated by {SEPARATORS.get(separator, separator)}"
     return Source(description, names, chosen, encoding, header_line, text, separator)
+
+
+def _rewrite(old: Path, new: Path, blocks: Iterable[str]) -> bool:
+    """Puts UTF-8 text in the place of the spooled bytes, and says whether it holds a quote."""
+    has_quotes = False
+    with new.open("w", encoding="utf-8", newline="") as file:
+        for block in blocks:
+            file.write(block)
+            has_quotes |= '"' in block
+    old.unlink()
+    return has_quotes
 
 
 def _json(
@@ -106,7 +115,7 @@ def _json(
 ) -> Source:
     by_line = not re.match(r"\[|\{\s*\n", head)
     shape = "'newline_delimited', ignore_errors = true" if by_line else "'auto'"
-    objects = f"read_json_objects({literal(path)}, format = {shape}) WITH ORDINALITY"
+    objects = f"read_json_objects({literal(path)}, format = {shape})"
     # A key may first appear in the last row.
     keys = f"SELECT DISTINCT unnest(json_keys(json)) FROM {objects} ORDER BY 1 LIMIT {_MOST_KEYS}"
     names = [name for (name,) in db.execute(keys).fetchall()]
@@ -136,8 +145,8 @@ def _parquet(db: DuckDBPyConnection, path: Path, options: ReadOptions) -> Source
         role: f"#{place + 1}{'::JSON' if table.types[place].id == 'list' else ''}::VARCHAR"
         for role, place in chosen.items()
     }
-    rows = f"(SELECT *, row_number() OVER () AS ordinality FROM read_parquet({literal(path)}))"
-    _create_view(db, options, rows, cells, cells, broken="false")
+    rows = f"read_parquet({literal(path)})"
+    _create_view(db, options, rows, cells, cells)
     return Source("Parquet", table.columns, chosen)
 
 
@@ -147,11 +156,12 @@ def _create_view(
     rows: str,
     texts: dict[str, str],
     raws: dict[str, str],
-    broken: str,
+    broken: str = "false",
+    blank: str = "false",
 ) -> None:
     roles = [f"nullif({texts.get(r, 'NULL')}, '')::VARCHAR AS \"{r}\"" for r in ROLES[options.kind]]
     ids = [f"{raws[role]} AS raw_{role}" for role in ("user", "item") if role in raws]
     columns = ", ".join(roles + ids)
     db.execute(
-        f"CREATE VIEW cells AS SELECT ordinality AS n, {broken} AS broken, {columns} FROM {rows}"
+        f"CREATE VIEW cells AS SELECT {blank} AS blank, {broken} AS broken, {columns} FROM {rows}"
     )
