@@ -12,6 +12,15 @@ from tests.postgres import Cluster, find_binaries
 from tests.servers import Process, Server, serving_in_thread
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the endurance tests at full length")
+
+
+@pytest.fixture
+def long(request):
+    return request.config.getoption("--long")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _ignore_the_developers_settings():
     with pytest.MonkeyPatch.context() as patch:

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import uvicorn
 
 from tests.postgres import free_port
@@ -131,6 +132,15 @@ class Server(Process):
     def __exit__(self, *_):
         self.client.close()
         super().__exit__()
+
+
+def trainers(server):
+    """The server's running child jobs."""
+    found = []
+    for child in psutil.Process(server.process.pid).children():
+        with suppress(psutil.Error):
+            found += [child] if "--multiprocessing-fork" in child.cmdline() else []
+    return found
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from app.api import feedback, files, items, lists, model, operation, predictions
+from app.api.dashboard import add_dashboard
 from app.api.middleware import Envelope
 from app.api.problems import MEDIA_TYPE, ProblemDetails, handle_error
 from app.api.routing import Route
@@ -57,6 +58,7 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers={HTTPException: handle_error, PredilectError: handle_error},
     )
     app.router.routes[:0] = [route for router in _ROUTERS for route in router.routes]
+    add_dashboard(app)
     app.add_middleware(Envelope, settings=settings)
     generate = app.openapi
     app.openapi = lambda: _with_errors_and_keys(generate(), app)  # type: ignore[method-assign]

@@ -82,7 +82,7 @@ class Serving:
         rows = [(keys[row.item_id], *row[2:]) for row in inline if row.item_id in keys]
         if not rows:
             return profile
-        items, kinds, values, times = map(np.array, zip(*rows, strict=True))
+        items, kinds, values, times = (np.array(column) for column in zip(*rows, strict=True))
         given = History.of(items, kinds, values, to_seconds(np.minimum(times, now_ms())))
         both = History(*map(np.concatenate, zip(stored, given, strict=True)))
         ranks = np.concatenate([stored.times, times // 1000])

@@ -47,7 +47,7 @@ def write_items(store: Store, updates: Sequence[ItemUpdate]) -> int:
 
 def item_keys(connection: sa.Connection, counters: Counters, ids: Sequence[str]) -> Longs:
     """The keys of distinct ids. Items not yet known are created."""
-    keys: dict[str, int] = dict(connection.execute(_FIND_KEYS, pack(ids)).all())  # type: ignore[arg-type]
+    keys: dict[str, int] = dict(connection.execute(_FIND_KEYS, pack(ids)).all())
     new = [_new_item(counters, id) for id in ids if id not in keys]
     _save(connection, counters, new)
     keys.update((item.id, item.key) for item in new)

@@ -24,8 +24,6 @@ def migrate(store: Store, *, create: bool) -> bool:
                 found = _revision(connection)
         except sa.exc.DatabaseError as error:
             raise InvalidInput(f"{store.name} cannot be opened: {error.orig}.") from None
-    if found == known[-1]:
-        return False
     if found is None and not create:
         raise NotFound(
             f"There is no Predilect database at {store.name}. "
@@ -36,7 +34,10 @@ def migrate(store: Store, *, create: bool) -> bool:
             f"{store.name} was made by a newer release of Predilect, or by another program "
             f"(schema {found}; this release knows up to {known[-1]}). Upgrade Predilect."
         )
-    return _upgrade(store)
+    if store.path:  # at every start, since a restored backup may be in another mode
+        store.path.parent.mkdir(parents=True, exist_ok=True)
+        store.run_alone("PRAGMA journal_mode = WAL")
+    return found != known[-1] and _upgrade(store)
 
 
 def _revision(connection: sa.Connection) -> str | None:
@@ -55,9 +56,6 @@ def _upgrade(store: Store) -> bool:
     from alembic import command
     from alembic.config import Config
 
-    if store.path:
-        store.path.parent.mkdir(parents=True, exist_ok=True)
-        store.run_alone("PRAGMA journal_mode = WAL")
     with store.write() as connection:
         is_new = _revision(connection) is None
         config = Config(attributes={"connection": connection})

@@ -1,0 +1,193 @@
+"""Among these, the faults that users of other recommenders report most."""
+
+import random
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+
+from app.data.errors import InvalidInput
+from app.service.demo import fill_with_demo
+from tests.servers import eventually
+
+RANKINGS = ["relevance", "rating"]
+
+
+def ids(reply):
+    return [entry["item_id"] for entry in reply["items"]]
+
+
+def favourite_genre(item_ids):
+    return Counter(id.split("-")[0] for id in item_ids).most_common(1)[0][0]
+
+
+@pytest.mark.parametrize("rank_by", RANKINGS)
+def test_pages_never_run_dry(demo, rank_by):
+    user, seen = f"pager-{rank_by}", []
+    while page := demo.listed(user, n=50, rank_by=rank_by):
+        pages = [demo.listed(user, n=25, offset=offset, rank_by=rank_by) for offset in (0, 25)]
+        assert pages[0] + pages[1] == page
+        demo.rate(user, **dict.fromkeys(page, 3))
+        seen += page
+    assert len(seen) == len(set(seen)) == 240
+
+
+def test_a_filter_comes_before_the_cut(demo):
+    assert len(demo.listed("space-fan-1", n=15, tag=["romance", "funny"])) == 15
+
+
+@pytest.mark.parametrize("rank_by", RANKINGS)
+def test_people_get_their_own_lists(demo, rank_by):
+    for genre in ("space", "crime", "romance"):
+        assert favourite_genre(demo.listed(f"{genre}-fan-2", rank_by=rank_by)) == genre
+
+
+def test_a_stranger_gets_popular_items(demo):
+    reply = demo.call("GET", "/users/stranger/recommendations")
+    assert not reply["user_known"]
+    assert [entry["source"] for entry in reply["items"]] == ["popular"] * 10
+    assert ids(demo.call("POST", "/recommendations", {})) == ids(reply)
+
+
+def test_similar_items_share_a_genre(demo):
+    assert favourite_genre(ids(demo.call("GET", "/items/western-3/similar"))) == "western"
+
+
+def test_a_visitor_gets_what_a_user_would_and_is_not_stored(demo):
+    ratings = [{"item_id": f"fantasy-{n}", "rating": 5, "timestamp": 1_700_000_000} for n in (1, 2)]
+    before = demo.model()["data"]
+    visit = demo.call("POST", "/recommendations", {"ratings": ratings, "explain": True})
+    assert demo.model()["data"] == before
+    assert favourite_genre(ids(visit)) == "fantasy"
+    assert {*visit["items"][0]["because"]} in (
+        {"fantasy-1"},
+        {"fantasy-2"},
+        {"fantasy-1", "fantasy-2"},
+    )
+    demo.call("POST", "/ratings", [rating | {"user_id": "signed-up"} for rating in ratings])
+    assert (
+        demo.call("GET", "/users/signed-up/recommendations", explain=True)["items"]
+        == visit["items"]
+    )
+
+
+def test_a_new_item_is_served_by_its_tags_at_once(serve):
+    client = serve(demo=True)
+    client.call("POST", "/items", {"item_id": "new", "tags": ["space", "dark"]})
+    assert favourite_genre(ids(client.call("GET", "/items/new/similar"))) == "space"
+    places = [client.listed(f"{genre}-fan-1", n=1000).index("new") for genre in ("space", "crime")]
+    assert places[0] < places[1]
+
+
+def test_a_training_under_way_does_not_bring_a_deleted_item_back(serve):
+    client = serve(demo=True)
+    favourite = client.listed("stranger")[0]
+    client.call("POST", "/model/train")
+    eventually(lambda: client.model()["training"]["stage"] != "waiting")
+    client.call("DELETE", f"/items/{favourite}")
+    client.wait_for_version(2)
+    assert len(client.listed("stranger", n=1000)) == 239
+    assert favourite not in client.listed("stranger", n=1000)
+
+
+def test_the_demo_refuses_other_data(serve, database_url, store):
+    client = serve(database_url)
+    client.rate("u", i=3)
+    with pytest.raises(InvalidInput, match="other data"):
+        fill_with_demo(store, (1, 5))
+    assert client.model()["data"]["items"] == 1
+
+
+class Site:
+    """Makes random writes, and remembers them in plain dictionaries."""
+
+    USERS, TAGS = "abcd", "rstu"
+
+    def __init__(self, client):
+        self.client, self.rng = client, random.Random(4)
+        self.tags, self.withdrawn, self.deleted = {}, set(), set()
+        self.rated, self.closed = set(), set()
+
+    def write(self, item_count):
+        rng, call = self.rng, self.client.call
+        user, item = rng.choice(self.USERS), str(rng.randrange(item_count))
+        pair = {"user_id": user, "item_id": item}
+        action = rng.choices(range(7), [6, 4, 4, 1, 1, 1, 0.2])[0]
+        if action < 4:
+            self.tags.setdefault(item, set())
+        if action == 0:
+            call("POST", "/ratings", pair | {"rating": rng.randint(1, 5)})
+            self.rated.add((user, item))
+        elif action == 1:
+            kind = rng.choice(["view", "click", "purchase", "dismiss"])
+            call("POST", "/events", pair | {"type": kind})
+            self.closed |= {(user, item)} if kind in ("purchase", "dismiss") else set()
+        elif action == 2:
+            tags, available = rng.sample(self.TAGS, rng.randint(0, 3)), rng.random() < 0.8
+            call("POST", "/items", {"item_id": item, "tags": tags, "available": available})
+            self.tags[item] = set(tags)
+            (self.withdrawn.discard if available else self.withdrawn.add)(item)
+        elif action == 3:
+            call("DELETE", f"/items/{item}")
+            self.withdrawn.add(item)
+        elif action == 4:
+            call("DELETE", f"/users/{user}/ratings/{item}")
+            self.rated.discard((user, item))
+        elif action == 5:
+            call("DELETE", f"/users/{user}/events/{item}")
+            self.closed.discard((user, item))
+        else:
+            call("DELETE", f"/users/{user}")
+            self.rated, self.closed = (
+                {p for p in s if p[0] != user} for s in (self.rated, self.closed)
+            )
+
+    def check_a_list(self):
+        rng, call = self.rng, self.client.call
+        user, item = rng.choice(self.USERS + "x"), str(rng.randrange(60))
+        filters = {
+            "tag": rng.sample(self.TAGS, rng.choice([0, 0, 1, 2])),
+            "exclude_tag": rng.sample(self.TAGS, rng.choice([0, 0, 1])),
+            "exclude": [str(rng.randrange(60)) for _ in range(rng.randrange(3))],
+        }
+        offered = {str(rng.randrange(60)) for _ in range(30)}
+        finished = {item for who, item in self.rated | self.closed if who == user}
+        visit = {
+            "user_id": user,
+            "candidates": sorted(offered),
+            "ratings": [{"item_id": item, "rating": 5}],
+        }
+        ask, barred = rng.choice(
+            [
+                (lambda **p: call("GET", f"/users/{user}/recommendations", **p), finished),
+                (lambda **p: call("GET", f"/items/{item}/similar", **p), {item}),
+                (
+                    lambda **p: call("POST", "/recommendations", visit | p),
+                    finished | {item} | (self.tags.keys() - offered),
+                ),
+            ]
+        )
+        eligible = {
+            id
+            for id, tags in self.tags.items()
+            if tags >= {*filters["tag"]} and not tags & {*filters["exclude_tag"]}
+        } - {*barred, *self.withdrawn, *filters["exclude"]}
+
+        rank_by, n, offset = rng.choice(RANKINGS), rng.randint(1, 12), rng.choice([0, 0, 3, 20])
+        everything = ask(n=1000, rank_by=rank_by)["items"]
+        assert all(a["score"] >= b["score"] for a, b in pairwise(everything))
+        expected = [entry["item_id"] for entry in everything if entry["item_id"] in eligible]
+        assert sorted(expected) == sorted(eligible)
+        assert (
+            ids(ask(n=n, offset=offset, rank_by=rank_by, **filters))
+            == expected[offset : offset + n]
+        )
+
+
+def test_every_list_matches_a_brute_force_reference(client):
+    site = Site(client)
+    for step in range(400):
+        site.write(item_count=10 + step // 8)
+        site.check_a_list()
+        if step in (100, 250):
+            client.train()
