@@ -24,7 +24,9 @@ def report_page(findings: Comparison, data: TrainingData, source: str) -> str:
     else:
         title = "Model evaluation"
         scores = Section("At a glance", "Bars span two standard errors. Baselines are grey.")
-    curves = Section("Learning curves", "The error as training went on, in the first fold.")
+    curves = Section(
+        "Learning curves", "RMSE on the training rows as fitting went on, in the first fold."
+    )
     for section, drawn in (
         (scores, charts.score_charts(findings)),
         (curves, charts.learning_curves(findings)),

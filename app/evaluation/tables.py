@@ -168,7 +168,7 @@ def _cell(result: Result, metric: str) -> Cell:
 
 
 def _number(metric: str, value: float, error: float | None, size: float) -> Cell:
-    form = ".1%" if metric == "coverage" else ".4f" if size < 10 else ",.2f"
+    form = ".2%" if metric == "coverage" else ".4f" if size < 10 else ",.2f"
     return Cell(f"{value:{form}}", "" if error is None else f"±{CLEAR_ERRORS * error:{form}}")
 
 

@@ -104,7 +104,8 @@ def test_test_rows_that_training_saw_are_left_out(run):
 
 def test_the_database_gives_the_same_data_as_its_file(run):
     run("import ratings.csv")
-    assert run("evaluate -m bias-svd --json")["data"] == run("evaluate ratings.csv --json")["data"]
+    stored, read = (run(f"evaluate {file} -m bias-svd --json") for file in ("", "ratings.csv"))
+    assert stored["data"] == read["data"]
 
 
 def test_events_alone_are_evaluated_and_tuned_by_their_lists(run):
