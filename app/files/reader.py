@@ -5,10 +5,9 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from io import BufferedReader
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -144,7 +143,7 @@ def reading(
         try:
             stream = sys.stdin.buffer if path == STANDARD_STREAM else path.open("rb")
             with stream:
-                spool(cast(BufferedReader, stream), folder / "bytes", most_bytes)
+                spool(stream, folder / "bytes", most_bytes)
         except OSError as error:
             raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
         db = duckdb.connect(config={**_DUCKDB, "temp_directory": str(folder / "spill")})

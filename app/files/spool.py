@@ -3,10 +3,12 @@
 import codecs
 import gzip
 import math
+import os
+import re
 import zlib
-from collections.abc import Iterator
-from io import BufferedReader
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from charset_normalizer import from_bytes
 
@@ -14,27 +16,45 @@ from app.data.errors import InvalidInput, TooLarge
 
 BLOCK = 1 << 20
 _SAMPLE = 1 << 16
+_GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def spool(stream: BufferedReader, path: Path, most_bytes: float) -> None:
+def spool(stream: BinaryIO, path: Path, most_bytes: float) -> None:
     """Copies the stream, and unpacks it if it is gzipped."""
-    unpacked = gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
-    try:
-        with path.open("wb") as copy:
-            while block := unpacked.read(BLOCK):
-                if copy.tell() == 0 and block.startswith(_WORKBOOKS):
-                    raise InvalidInput(
-                        "The file is a workbook or a zip archive. Save it as CSV, or unzip it."
-                    )
-                if copy.tell() + len(block) > most_bytes:
-                    raise TooLarge(
-                        f"The file unpacks to more than {most_bytes:,} bytes. "
-                        "Split it, or use `predilect import`."
-                    )
-                copy.write(block)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InvalidInput("The gzip file is damaged or cut short. Copy it again.") from None
+    if _copy(stream.read, path, most_bytes).startswith(_GZIP):
+        packed = path.rename(path.with_suffix(".gz"))
+        try:
+            with gzip.open(packed) as unpacked:
+                _copy(unpacked.read, path, most_bytes)
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise InvalidInput("The gzip file is damaged or cut short. Copy it again.") from None
+        packed.unlink()
+
+
+def _copy(read: Callable[[int], bytes], path: Path, most_bytes: float) -> bytes:
+    """Gives the first block."""
+    block = first = read(BLOCK)
+    if first.startswith(_WORKBOOKS):
+        raise InvalidInput("The file is a workbook or a zip archive. Save it as CSV, or unzip it.")
+    with path.open("wb") as copy:
+        while block:
+            if copy.tell() + len(block) > most_bytes:
+                raise TooLarge(
+                    f"The file unpacks to more than {most_bytes:,} bytes. "
+                    "Split it, or use `predilect import`."
+                )
+            copy.write(block)
+            block = read(BLOCK)
+    return first
+
+
+def _whole_words(file: BinaryIO) -> bytes:
+    """A block that ends before a space or punctuation, and so splits no character."""
+    block, ahead = file.read(BLOCK), file.read(_SAMPLE)
+    rest = re.split(rb"[\0-/]", ahead, maxsplit=1)[0]
+    file.seek(len(rest) - len(ahead), os.SEEK_CUR)
+    return block + rest
 
 
 def choose_encoding(path: Path) -> str:
@@ -42,13 +62,13 @@ def choose_encoding(path: Path) -> str:
     with path.open("rb") as file:
         head = file.read(1024)
         if head.count(0) > len(head) / 10:
-            sample += head
+            sample += head[: (head.rfind(0) | 1) + 1]  # ends on a whole character
             candidates = ["utf_16", "utf_16_le", "utf_16_be"]
         else:
             # Only lines beyond ASCII tell these apart, and the first may come late.
             candidates = ["utf_8", "cp1252", "gb18030"]
             file.seek(0)
-            while len(sample) < _SAMPLE and (block := file.read(BLOCK) + file.readline(BLOCK)):
+            while len(sample) < _SAMPLE and (block := _whole_words(file)):
                 if not block.isascii():
                     sample += b"".join(x for x in block.splitlines(True) if not x.isascii())
     matches = from_bytes(sample, cp_isolation=candidates, threshold=math.inf)

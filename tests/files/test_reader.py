@@ -105,6 +105,16 @@ def test_the_first_accent_may_come_late(read, encoding, title):
     assert read(text.encode(encoding), kind="items")[-1]["title"] == title
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("shift", range(4))
+def test_a_sample_splits_no_character(read, monkeypatch, encoding, shift):
+    monkeypatch.setattr(spool, "BLOCK", 100)
+    monkeypatch.setattr(spool, "_SAMPLE", 50)
+    rows = [{"id": n, "title": "a" * shift + "🎬" * 9} for n in range(40)]
+    content = json.dumps(rows, ensure_ascii=False).encode(encoding)
+    assert read(content, kind="items")[0]["title"] == rows[0]["title"]
+
+
 def test_an_encoding_can_be_named(read):
     content = "id,title\n1,Брат\n2,Иван Васильевич меняет профессию\n".encode("cp1251")
     assert read(content, kind="items", encoding="cp1251")[0]["title"] == "Брат"
