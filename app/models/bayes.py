@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
-from app.data.arrays import Floats, Longs
+from app.data.arrays import Floats, Longs, Mask
 from app.data.feedback import Kind, TrainingData
 from app.data.progress import Progress, quiet
 from app.models.base import CurvePoint, Fit, Model, scale_of
@@ -19,7 +20,7 @@ from app.scoring.jit import in_parallel
 from app.scoring.ratings import NOISE_PRIOR_RATINGS, TYPICAL_NOISE, RatingScorer
 
 MANY_RATINGS = 300_000
-BURN_IN = 0.2
+BURN_IN = 0.25
 PLAIN_SWEEPS = 3  # reflecting the random start would only keep it alive
 LEAST_NOISE = 0.01
 MOST_TRUST = 4.0  # times the typical user's, or whoever rates everything alike outweighs the rest
@@ -34,7 +35,7 @@ class BayesianBiasSVD(Model):
     """
 
     factors: int | None = Field(None, ge=0, le=255, description="None: 15, or 31 on large data.")
-    sweeps: int | None = Field(None, ge=1, description="None: from 160 on small data down to 40.")
+    sweeps: int | None = Field(None, ge=1, description="None: from 140 on small data down to 40.")
     seed: int = Field(0, ge=0)
 
     grid: ClassVar[dict[str, list[Any]]] = {"factors": [15, 31, 63]}
@@ -42,7 +43,7 @@ class BayesianBiasSVD(Model):
     def fit(self, data: TrainingData, progress: Progress = quiet) -> Fit:
         count = np.count_nonzero(data.kinds == 0)
         factors = (31 if count > MANY_RATINGS else 15) if self.factors is None else self.factors
-        sweeps = self.sweeps or int(np.clip(100 * (1e6 / count) ** 0.2, 40, 160))
+        sweeps = self.sweeps or int(np.clip(80 * (1e6 / count) ** 0.25, 40, 140))
         chain = Chain(data, 1 + factors, np.random.default_rng(self.seed))
         average, curve = Average(chain), []
         with threadpool_limits(1):  # idle BLAS threads would spin on the kernels' cores
@@ -138,7 +139,7 @@ class Average:
         factors[:, 0] = 1
         base += factors @ centre
 
-        def for_items(rows: Floats, keys: Longs = chain.item_keys) -> Floats:
+        def for_items(rows: NDArray[Any], keys: Longs = chain.item_keys) -> Floats:
             return _scattered(rows, keys, data.item_count)
 
         scorer = RatingScorer(
@@ -153,14 +154,14 @@ class Average:
         return scorer, _scattered(users - centre, chain.user_keys, data.user_count)
 
 
-def _matrix(data: TrainingData, rows: Any, values: Any) -> "sp.csr_array[Any]":
+def _matrix(data: TrainingData, rows: Mask, values: NDArray[Any]) -> "sp.csr_array[Any]":
     """Users by items, with `values` for the chosen rows."""
     starts = np.searchsorted(data.users[rows], np.arange(data.user_count + 1, dtype=np.int32))
     shape = data.user_count, data.item_count
     return sp.csr_array((values, data.items[rows], starts.astype(np.int32)), shape)
 
 
-def _scattered(rows: Floats, keys: Longs, count: int) -> Floats:
+def _scattered(rows: NDArray[Any], keys: Longs, count: int) -> Floats:
     every_row = np.zeros((count, *rows.shape[1:]), np.float32)
     every_row[keys] = rows
     return every_row

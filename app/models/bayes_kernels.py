@@ -8,8 +8,8 @@ import numpy as np
 
 from app.data.arrays import Floats, Ints
 from app.scoring.jit import kernel
-from app.scoring.lanes import LANES, add_scaled, load, store, zeros
-from app.scoring.solve import accumulate, backward, cholesky, dot, forward
+from app.scoring.lanes import LANES, add_scaled, load, store, total, zeros
+from app.scoring.solve import accumulate, backward, cholesky, forward
 
 
 @kernel
@@ -22,6 +22,7 @@ def draw_vectors(
     starts: Ints,
     noise: Floats,
     precisions: Floats,
+    matrix: Floats,
     others: Ints,
     values: Floats,
     other_factors: Floats,
@@ -29,13 +30,16 @@ def draw_vectors(
     other_trust: Floats,
     reflection: float,
 ) -> None:
-    """Draws each row's vector given the other side's, with its mean and its squared errors."""
+    """Draws each row's vector given the other side's, around the mean that it puts in `means`.
+
+    `squares`, unless empty, gets each row's sum of squared errors. `matrix` is scratch space.
+    """
     size = len(precisions)
     longest = 0
     for row in range(len(vectors)):
         longest = max(longest, starts[row + 1] - starts[row])
     weights, targets = np.empty(longest, np.float32), np.empty(longest, np.float32)
-    matrix, step = np.empty((size, size), np.float32), np.empty(size, np.float32)
+    step = np.empty(size, np.float32)
     kept, fresh = np.float32(-reflection), np.float32(np.sqrt(1 - reflection**2))
     for row in range(len(vectors)):
         rated = others[starts[row] : starts[row + 1]]
@@ -61,12 +65,14 @@ def draw_vectors(
             residuals[row, i] += drawn - vectors[row, i]
             vectors[row, i] = drawn
         if len(squares):
-            total = np.float32(0)
+            summed = np.float32(0)
             for n in range(len(rated)):
-                other = np.uint32(rated[n])
-                error = ratings[n] - other_biases[other] - dot(other_factors, other, vectors, row)
-                total += other_trust[other] * error * error
-            squares[row] = total
+                products = zeros()
+                for j in range(0, size, LANES):
+                    z = load(other_factors, rated[n], j)
+                    products = add_scaled(products, z, load(vectors, row, j))
+                summed += (ratings[n] - other_biases[np.uint32(rated[n])] - total(products)) ** 2
+            squares[row] = summed
 
 
 @kernel
@@ -80,7 +86,10 @@ def draw_effects(
     noise: Floats,
     reflection: float,
 ) -> None:
-    """Draws each feature's effect on the rows that have it, in turn, and keeps `residuals` up."""
+    """Draws each feature's effect on the rows that have it, in turn, and keeps `residuals` up.
+
+    `penalties` are the effects' precisions over the residuals', and `noise` has the residuals'.
+    """
     size = len(penalties)
     change = np.empty(size, np.float32)
     kept, fresh = np.float32(-reflection), np.float32(np.sqrt(1 - reflection**2))

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from app.data.arrays import Floats, Ints
 from app.models.bayes_kernels import draw_effects, draw_vectors
 from app.scoring.jit import in_parallel
+from app.scoring.lanes import aligned
 
 # Variances start from these guesses, which then count as much as `GUESS_WEIGHT` vectors.
 BIAS_VARIANCE, BIAS_EFFECT_VARIANCE = 0.1, 0.03
@@ -89,8 +90,8 @@ class Side:
         self.counts = np.diff(self.starts)
         self.trust = np.ones(len(self.counts), np.float32)
         self.squares = np.zeros_like(self.trust)
-        self.vectors = 0.1 * rng.standard_normal((len(self.counts), size), np.float32)
-        self.residuals, self.means = self.vectors.copy(), self.vectors.copy()
+        self.vectors = aligned(0.1 * rng.standard_normal((len(self.counts), size), np.float32))
+        self.residuals, self.means = aligned(self.vectors), aligned(self.vectors)
         self.intercept = Features.measured(self.trust, size)
         self.features = [*features, self.intercept]
         self.spread = Spread(size, BIAS_VARIANCE)
@@ -103,7 +104,7 @@ class Side:
         self.blocks = list(zip(pairwise(edges), rng.spawn(count), strict=True))
 
     def draw_vectors(self, other: "Side", reflect: bool, keep_squares: bool = False) -> None:
-        factors, biases = other.vectors.copy(), other.vectors[:, 0].copy()
+        factors, biases = aligned(other.vectors), other.vectors[:, 0].copy()
         factors[:, 0] = 1
 
         def draw(block: tuple[tuple[int, int], np.random.Generator]) -> None:
@@ -118,6 +119,7 @@ class Side:
                 self.starts[first : end + 1],
                 rng.standard_normal(self.vectors[rows].shape, np.float32),
                 self.spread.precisions,
+                aligned(np.diag(self.spread.precisions)),
                 self.others,
                 self.values,
                 factors,

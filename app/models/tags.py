@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator, cg
 
 from app.data.arrays import Floats, Ints, Longs
 from app.scoring.vectors import ItemVectors
 
-TAG_PENALTY = 3.0
+TAG_PENALTY = 2.0
+MOST_STEPS = 20
 
 
 def tag_matrix(
@@ -25,17 +27,32 @@ def tag_matrix(
 def item_vectors(
     base: Floats, factors: Floats, support: Ints | Longs, item_tags: Sequence[tuple[str, ...]]
 ) -> ItemVectors:
-    """Learned rows, with each tag's shrunken mean row for the items that have no support."""
+    """Learned rows, with a row for each tag that stands in for the items that have no support."""
     learned = np.flatnonzero(support)
     rows = np.column_stack([base[learned], factors[learned]])
     untagged = (rows.sum(axis=0, dtype=np.float64) / max(len(rows), 1)).astype(np.float32)
     names, marks = tag_matrix([item_tags[item] for item in learned.tolist()])
-    tag_rows = marks.T @ (rows - untagged) / (marks.sum(axis=0)[:, None] + TAG_PENALTY)
     return ItemVectors(
         np.ascontiguousarray(base, np.float32),
         np.ascontiguousarray(factors, np.float32),
         support.astype(np.int32),
         untagged,
         names,
-        tag_rows.astype(np.float32),
+        _tag_rows(marks, rows - untagged),
     )
+
+
+def _tag_rows(marks: "sp.csr_array[np.float32]", rows: Floats) -> Floats:
+    """A ridge regression of each item's row on the mean of its tags' rows."""
+    shares = sp.csr_array(marks / marks.sum(axis=1).clip(1)[:, None])
+    targets = np.asarray(shares.T @ rows)
+    diagonal = np.repeat(shares.power(2).sum(axis=0) + TAG_PENALTY, rows.shape[1])
+
+    def normal_equations(flat: Floats) -> Floats:
+        product: Floats = np.asarray(shares.T @ (shares @ flat.reshape(targets.shape)))
+        return product.ravel() + TAG_PENALTY * flat
+
+    operator = LinearOperator((targets.size, targets.size), normal_equations, dtype=np.float32)
+    scaling = sp.diags_array(1 / diagonal)
+    solution, _ = cg(operator, targets.ravel(), rtol=1e-3, maxiter=MOST_STEPS, M=scaling)
+    return np.asarray(solution, np.float32).reshape(targets.shape)

@@ -8,11 +8,14 @@ are not written.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as untyped_intrinsic
 from numba.extending import models, register_model
+
+from app.data.arrays import Floats
 
 LANES = 16
 
@@ -28,6 +31,15 @@ class _Lanes(types.Type):  # type: ignore[misc]
 
 _lanes = _Lanes("lanes")
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def aligned(array: Floats) -> Floats:
+    """A copy that starts on a cache line, so that no load of lanes straddles two."""
+    memory = np.empty(array.size + LANES, np.float32)
+    start = -(memory.ctypes.data // memory.itemsize) % LANES
+    copy = memory[start : start + array.size].reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 @intrinsic

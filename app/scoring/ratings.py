@@ -9,7 +9,7 @@ import numpy as np
 
 from app.data.arrays import Floats, Ints, Seconds
 from app.data.feedback import History, Kind
-from app.scoring.interval import Calibration
+from app.scoring.interval import Calibration, fill_estimates
 from app.scoring.jit import kernel
 from app.scoring.solve import dot, solve
 from app.scoring.vectors import ItemVectors
@@ -118,7 +118,7 @@ class RatingScorer:
         self, raters: Sequence[Rater], users: Ints, items: Ints, times: Seconds
     ) -> Estimates:
         estimates = np.empty((3, len(items)), np.float32)
-        _estimate(
+        fill_estimates(
             estimates,
             self.scores(raters, users, items, times),
             np.array([(rater.noise, rater.count) for rater in raters], np.float32, ndmin=2),
@@ -203,31 +203,3 @@ def _score(
             scores[n] = unknown_base + dot(unknown_factors, 0, vectors, users[n])
         else:
             scores[n] = base[items[n]] + dot(factors, items[n], vectors, users[n])
-
-
-@kernel
-def _estimate(
-    estimates: Floats,
-    scores: Floats,
-    raters: Floats,
-    support: Ints,
-    users: Ints,
-    items: Ints,
-    mean: float,
-    spread: float,
-    lowest: float,
-    highest: float,
-    floor: float,
-    erratic: float,
-    new_user: float,
-    new_item: float,
-) -> None:
-    for n in range(len(items)):
-        noise, user_ratings = raters[users[n], 0], raters[users[n], 1]
-        item_ratings = 0 if items[n] == UNKNOWN_ITEM else support[items[n]]
-        doubt = new_user / np.sqrt(1.0 + user_ratings) + new_item / np.sqrt(1.0 + item_ratings)
-        reach = spread * np.sqrt(floor + erratic * noise + doubt)
-        rating = min(max(mean + spread * scores[n], lowest), highest)
-        estimates[0, n] = rating
-        estimates[1, n] = max(rating - reach, lowest)
-        estimates[2, n] = min(rating + reach, highest)
