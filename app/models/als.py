@@ -55,7 +55,7 @@ class AlternatingBiasSVD(FactorModel):
         "with fewer ratings.",
     )
     init_std: float = Field(
-        0.01, gt=0, le=1, description="The standard deviation of the random starting factors."
+        0.1, gt=0, le=1, description="The standard deviation of the random starting factors."
     )
 
     def fit(self, data: TrainingData, progress: Progress = quiet) -> Fit:
@@ -84,7 +84,7 @@ class AlternatingBiasSVD(FactorModel):
     def _lists(self, matrix: "sp.csr_array[Any] | sp.csc_array[Any]") -> _Lists:
         starts = matrix.indptr.astype(np.int64)
         sizes = np.maximum(np.diff(starts), 1).astype(np.float32)
-        ridges, bias_ridges = (sizes * each for each in penalties(self.penalty, sizes))
+        ridges, bias_ridges = (sizes * each for each in penalties(self.penalty, np.diff(starts)))
         ridges *= 1 if self.penalty else STRICTNESS
         return _Lists(
             starts, matrix.indices.astype(np.int32, copy=False), matrix.data, ridges, bias_ridges

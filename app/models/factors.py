@@ -44,12 +44,13 @@ def counts_of(ratings: TrainingData) -> tuple[Longs, Longs]:
     return np.diff(ratings.user_starts), np.bincount(ratings.items, minlength=ratings.item_count)
 
 
-def penalties(penalty: float | None, sizes: Floats) -> tuple[Floats, Floats]:
-    """What each of a row's `sizes` ratings charges for the squares of its factors, and its bias.
+def penalties(penalty: float | None, counts: Longs) -> tuple[Floats, Floats]:
+    """What each of a row's ratings charges for the squares of its factors, and its bias.
 
     The penalty is the weakest pattern that survives. Noise makes patterns of about `1 / √n` in
     rows of `n` standardised ratings, so that is the penalty unless one is given.
     """
+    sizes = np.maximum(counts, 1).astype(np.float32)
     if penalty is None:
         return np.reciprocal(np.sqrt(sizes)), np.float32(BIAS_PENALTY) / sizes
     return np.full_like(sizes, penalty), np.full_like(sizes, penalty)
@@ -61,16 +62,16 @@ def prior_of(vectors: Floats, counts: Longs, squared_error: float) -> tuple[Floa
     Users with more ratings count for more, as their vectors are shrunk less. Training's mean
     `squared_error` understates the noise, so it is moved toward the ratings' whole variance.
     """
-    weights = np.sqrt(counts, dtype=np.float32)
-    weights /= weights.sum()
-    mean = weights @ vectors
+    # In float64, so that how BLAS shares out the sums is lost in the last rounding.
+    weights = np.sqrt(counts) / np.sqrt(counts).sum()
+    mean = np.einsum("i,ij->j", weights, vectors)
     covariance = np.eye(len(mean)) * LEAST_VARIANCE / len(mean)
     for start in range(0, len(vectors), _CHUNK):
         part = slice(start, start + _CHUNK)
         scaled = (vectors[part] - mean) * np.sqrt(weights[part, None])
         covariance += scaled.T @ scaled
     noise = 0.75 * squared_error + 0.25
-    return mean, (noise * np.linalg.inv(covariance)).astype(np.float32)
+    return mean.astype(np.float32), (noise * np.linalg.inv(covariance)).astype(np.float32)
 
 
 def with_ones(factors: Floats) -> Floats:

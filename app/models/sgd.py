@@ -13,16 +13,19 @@ from app.data.progress import Progress, quiet
 from app.models.base import CurvePoint, Fit, scale_of
 from app.models.factors import FactorModel, counts_of, penalties, prior_of, with_ones
 from app.models.sgd_blocks import Blocks, deal
-from app.models.sgd_steps import BIAS, BIAS_KEPT, KEPT, RATE, Drift, Side, descend, padded_zeros
+from app.models.sgd_steps import BIAS, KEPT, RATE, Drift, Side, descend, padded_zeros
 from app.models.tags import item_vectors
 from app.scoring.jit import in_parallel, thread_count
 from app.scoring.lanes import LANES
 from app.scoring.ratings import RatingScorer
 
-RUN_ROWS = 256  # rows that stay together when an epoch is shuffled, to be read in sequence
+# Rows are shuffled once. An epoch then shuffles short runs of them, which are read in sequence.
+MOST_RUN_ROWS = 1024
+LEAST_RUNS = 512
 MOST_DEVIATIONS = 5  # a wilder rating is pulled in, or one step on it could start a divergence
 DIVERGED_RMSE = 10
 FIRST_RATE = 0.1
+SLOPE_STRICTNESS = 3.0  # a user's drift has this many times the penalty of their vector
 
 
 class SGDModel(FactorModel):
@@ -36,6 +39,7 @@ class SGDModel(FactorModel):
     learning_rate: float | None = Field(
         None,
         gt=0,
+        le=10,
         description="The size of every step. Unset, each user's and item's steps get smaller "
         "with the number that it has taken.",
     )
@@ -45,6 +49,7 @@ class SGDModel(FactorModel):
     penalty: float | None = Field(
         None,
         ge=0,
+        le=1000,
         description="The L2 penalty for each rating. Unset, it is larger for users and items "
         "with fewer ratings.",
     )
@@ -106,6 +111,8 @@ class Descent:
 
     biased = True
     origin = 0.0  # the standardised rating that a score of zero stands for
+    user_moves = 1  # the terms of a user's vector that each take a step of the learning rate
+    leverage = 1.0  # the most that other terms multiply the effect of a user's step
     centres: Floats | None = None
     drift: Drift | None = None
 
@@ -126,38 +133,27 @@ class Descent:
 
     def learn(self, blocks: Blocks, epoch: int) -> float:
         """Runs one epoch, and returns its RMSE."""
-        self.pace(self.users, self.user_counts, epoch)
-        self.pace(self.items, self.item_counts, epoch)
+        user_rates = self._rates(self.user_counts, self.items, epoch, self.user_moves)
+        self._pace(self.users, self.user_counts, user_rates)
+        self._pace(self.items, self.item_counts, self._rates(self.item_counts, self.users, epoch))
+        if self.drift:  # slopes take the users' steps, so only their penalty is read
+            self._pace(self.drift.slopes, self.user_counts, SLOPE_STRICTNESS * user_rates)
         return self.sweep(blocks, learn=True)
-
-    def pace(self, side: Side, counts: Longs, epoch: int, strictness: float = 1) -> None:
-        """Sets the size of each row's steps, and their penalty, which `strictness` multiplies."""
-        model, sizes = self.model, np.maximum(counts, 1).astype(np.float32)
-        if model.learning_rate:
-            rates = np.full_like(sizes, model.learning_rate)
-        else:
-            # What AdaGrad gives for errors of one size.
-            rates = np.reciprocal(np.sqrt(FIRST_RATE**-2 + sizes * (epoch + 0.5)))
-            # A row's steps within one batch add up, and must not overshoot.
-            batches = len(self.ratings) / len(self.blocks.starts) / model.batch_size
-            rates = np.minimum(rates, max(batches, 1) / 2 / sizes)
-        rates *= model.learning_rate_decay**epoch
-        side.terms[:, RATE] = rates
-        for column, penalty in zip((KEPT, BIAS_KEPT), penalties(model.penalty, sizes), strict=True):
-            side.terms[:, column] = np.maximum(1 - strictness * rates * penalty, 0)
 
     def sweep(self, blocks: Blocks, learn: bool) -> float:
         """Returns the RMSE of the rows, each taken just before its step if there is one."""
         batch_size, side = self.model.batch_size, len(blocks.starts)
-        length = -(-RUN_ROWS // batch_size) * batch_size
+        length = max(min(MOST_RUN_ROWS, blocks.size // LEAST_RUNS) // batch_size, 1) * batch_size
         runs, edges = blocks.plan(length, self.rng if learn and self.model.shuffle else None)
         squares = np.empty(len(runs), np.float32)
-        columns = tuple(range(0, self.users.vectors.shape[1], LANES))
+        columns: tuple[int, ...] = tuple(range(0, self.users.vectors.shape[1], LANES))
         state = self.users, self.items, self.centres, self.drift
-        options = columns, batch_size, self.biased, learn
+        # Vectors can outgrow the default rates within an epoch. A limit keeps that harmless.
+        most_error = np.float32(1e30 if self.model.learning_rate else MOST_DEVIATIONS)
+        options = batch_size, most_error, self.biased, learn
 
         def work(share: slice) -> None:
-            descend(blocks.rows, runs[share], squares[share], *state, *options)
+            descend(blocks.rows, runs[share], squares[share], *state, columns, *options)
 
         threads = min(thread_count(), side)
         cuts = np.arange(threads + 1) * side // threads
@@ -190,3 +186,21 @@ class Descent:
             self.rng.standard_normal(shape, np.float32), spreads, side.vectors[:, : shape[1]]
         )
         return side
+
+    def _rates(self, counts: Longs, others: Side, epoch: int, moves: int = 1) -> Floats:
+        model, sizes = self.model, np.maximum(counts, 1).astype(np.float32)
+        decay = np.float32(model.learning_rate_decay**epoch)
+        if model.learning_rate:
+            return np.full_like(sizes, decay * moves * model.learning_rate)
+        adagrad = (FIRST_RATE**-2 + sizes * (epoch + 0.5)) ** -0.5  # for errors of one size
+        # Neither a step along the longest vector nor a row's steps in one batch may overshoot.
+        longest = float(np.vecdot(others.vectors, others.vectors).max())
+        batches = max(len(self.ratings) / len(self.blocks.starts) / model.batch_size, 1)
+        limits = np.minimum(1 / (self.leverage * (1 + longest)), batches / 2 / sizes)
+        rates: Floats = decay * np.minimum(adagrad, limits)
+        return rates
+
+    def _pace(self, side: Side, counts: Longs, rates: Floats) -> None:
+        side.terms[:, RATE] = rates
+        for column, penalty in enumerate(penalties(self.model.penalty, counts), KEPT):
+            side.terms[:, column] = np.maximum(1 - rates * penalty, 0)

@@ -33,6 +33,7 @@ class SVDpp(SGDModel):
 class ImplicitDescent(Descent):
     """Users' vectors hold the whole bracket, and `centres` its sum over `y`."""
 
+    user_moves = 2  # `p_u`, and the sum
     centres: Floats
 
     def __init__(self, model: SGDModel, data: TrainingData) -> None:
@@ -45,10 +46,7 @@ class ImplicitDescent(Descent):
 
     def learn(self, blocks: Blocks, epoch: int) -> float:
         rmse = super().learn(blocks, epoch)
-        order = np.flatnonzero(self.user_counts)
-        if self.model.shuffle:
-            self.rng.shuffle(order)
-        lists = order, self.user_counts, self.starts, self.touched
+        lists = self.user_counts, self.starts, self.touched
         state = self.users.vectors, self.centres, self.duals, self.implicit
         in_parallel(lambda k: explain(*lists, *state, k), range(0, self.model.factors, LANES))
         return rmse
@@ -71,7 +69,6 @@ def _touched(data: TrainingData) -> tuple[Longs, Ints]:
 
 @kernel
 def explain(
-    order: Longs,
     counts: Longs,
     starts: Longs,
     touched: Ints,
@@ -86,7 +83,10 @@ def explain(
     It is one pass of dual coordinate descent on `Σ √count |p_u|² + IMPLICIT_PENALTY Σ |y_j|²`.
     Each user's step is exact, so it needs no learning rate and cannot diverge.
     """
-    for user in order:
+    assert implicit.shape[1] - k >= LANES  # lets the compiler drop its checks for a row's end
+    for user in range(len(counts)):
+        if not counts[user]:
+            continue
         items = touched[starts[user] : starts[user + 1]]
         norm, slack = 1 / np.sqrt(len(items)), 1 / np.sqrt(counts[user])
         summed = zeros()

@@ -9,7 +9,6 @@ from app.data.arrays import Floats, Ints, Seconds
 from app.data.feedback import TrainingData
 from app.models.factors import prior_of
 from app.models.sgd import Descent
-from app.models.sgd_blocks import Blocks
 from app.models.sgd_steps import Drift, Side, padded_zeros
 from app.models.svdpp import ImplicitDescent, SVDpp
 from app.scoring.drift import DAY, DriftingScorer, offsets_of, periods_of
@@ -18,7 +17,6 @@ from app.scoring.ratings import RatingScorer
 # A passing bias shrinks as if it had this many more ratings that showed none.
 PERIOD_PENALTY = 100.0
 DAY_PENALTY = 10.0
-SLOPE_STRICTNESS = 3.0  # times the penalty on the user's own vector
 
 
 class TimeSVDpp(SVDpp):
@@ -62,11 +60,8 @@ class _DriftingDescent(ImplicitDescent):
         effects[self.period_slots :, 1] *= DAY_PENALTY
         slopes = Side(padded_zeros(data.user_count, model.factors), np.zeros_like(self.users.terms))
         self.drift = Drift(slopes, _offsets(ratings)[sources], slots, effects)
+        self.leverage = 1 + float(np.abs(self.drift.offsets).max()) ** 2
         self.learned += [*slopes, effects]
-
-    def learn(self, blocks: Blocks, epoch: int) -> float:
-        self.pace(self.drift.slopes, self.user_counts, epoch, SLOPE_STRICTNESS)
-        return super().learn(blocks, epoch)
 
     def scorer(self, squared_error: float) -> RatingScorer:
         steady = super().scorer(squared_error)

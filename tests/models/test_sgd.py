@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+
+from app.data.errors import TrainingFailed
+from app.data.synthetic import synthetic_ratings
+from app.models.bias_svd import BiasSVD
+from app.models.factors import counts_of
+from app.models.funk_svd import FunkSVD
+from app.models.registry import build_model
+from app.models.sgd_blocks import deal
+from app.models.sgd_steps import BIAS, BIAS_KEPT, KEPT, RATE
+from app.models.svdpp import SVDpp
+from app.models.time_svdpp import TimeSVDpp
+from tests.models.served import (
+    TEST,
+    TRAIN,
+    error_of,
+    on_one_thread_and_three,
+    predictions,
+    rmse,
+    rows,
+    serve,
+)
+
+OVERFITTING = {"learning_rate": 0.03, "penalty": 0, "epochs": 60}
+
+
+def reference_sweep(descent, batch_size):
+    """The update rules in plain NumPy, on the descent's own arrays."""
+    (p, users), (q, items), drift = descent.users, descent.items, descent.drift
+    centres = np.zeros_like(p) if descent.centres is None else descent.centres
+    rows, squares = descent.blocks.rows.tolist(), 0
+
+    def now(n, u):
+        return p[u] + (drift.offsets[n] * drift.slopes.vectors[u] if drift else 0)
+
+    def error(n, u, i, target):
+        if drift:
+            target -= drift.offsets[n] * drift.slopes.terms[u, BIAS]
+            target -= drift.effects[drift.slots[n], 0].sum()
+        return target - users[u, BIAS] - items[i, BIAS] - now(n, u) @ q[i]
+
+    def move_bias(terms, step):
+        terms[BIAS] = terms[BIAS_KEPT] * terms[BIAS] + step
+
+    for first in range(0, len(rows), batch_size):
+        batch = list(enumerate(rows[first : first + batch_size], first))
+        for (n, (u, i, _)), e in zip(batch, [error(n, *row) for n, row in batch], strict=True):
+            squares += e * e
+            before, rates = now(n, u), np.array([items[i, RATE], users[u, RATE]])
+            p[u] = centres[u] + users[u, KEPT] * (p[u] - centres[u]) + rates[1] * e * q[i]
+            if drift:
+                (slopes, terms), step = drift.slopes, rates[1] * e * drift.offsets[n]
+                slopes[u] = terms[u, KEPT] * slopes[u] + step * q[i]
+                move_bias(terms[u], step)
+                biases, penalties = drift.effects[drift.slots[n]].T
+                drift.effects[drift.slots[n], 0] = (biases + rates * e) / (1 + rates * penalties)
+            q[i] = items[i, KEPT] * q[i] + rates[0] * e * before
+            if descent.biased:
+                move_bias(items[i], rates[0] * e)
+                move_bias(users[u], rates[1] * e)
+    return np.sqrt(squares / len(rows))
+
+
+@pytest.mark.parametrize("batch_size", [1, 7])
+@pytest.mark.parametrize("kind", [FunkSVD, BiasSVD, SVDpp, TimeSVDpp])
+def test_an_epoch_matches_numpy(kind, batch_size):
+    model = kind(factors=20, init_std=0.2, shuffle=False, batch_size=batch_size)
+    ours, plain = (model.start(synthetic_ratings(500, 50, 40)) for _ in range(2))
+    for descent in ours, plain:
+        descent.learn(descent.blocks, 0)
+    assert ours.sweep(ours.blocks, True) == pytest.approx(reference_sweep(plain, batch_size), 1e-4)
+    for found, expected in zip(ours.learned, plain.learned, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_an_epoch_takes_each_row_once_and_a_turn_shares_no_user_or_item():
+    data, rng = synthetic_ratings(170_000, 1500, 500), np.random.default_rng(0)
+    blocks = deal(data, data.values, counts_of(data)[1], rng)
+    np.testing.assert_array_equal(np.sort(blocks.sources), np.arange(len(data)))
+    for field, column in ("user", data.users), ("item", data.items), ("target", data.values):
+        np.testing.assert_array_equal(blocks.rows[field], column[blocks.sources])
+    assert np.mean(np.diff(blocks.sources.astype(int)) > 0) == pytest.approx(0.5, abs=0.01)
+
+    runs, edges = blocks.plan(100, rng)
+    assert not np.array_equal(runs, blocks.plan(100, rng)[0])
+    taken = [
+        np.concatenate([np.arange(*run) for run in part]) for part in np.split(runs, edges[1:-1])
+    ]
+    np.testing.assert_array_equal(np.sort(np.concatenate(taken)), np.arange(len(data)))
+    assert len(taken) == 4
+    for one, other in taken[:2], taken[2:]:
+        for field in "user", "item":
+            assert not np.intersect1d(blocks.rows[field][one], blocks.rows[field][other]).size
+
+
+@pytest.mark.parametrize("name", ["funk-svd", "bias-svd", "svdpp", "time-svdpp"])
+@pytest.mark.parametrize("epochs", [1, 20])
+def test_divergence_names_the_learning_rate(name, epochs):
+    with pytest.raises(TrainingFailed, match=r"diverged.*learning_rate=5\.0"):
+        build_model(name, {"learning_rate": 5, "epochs": epochs}).fit(TRAIN)
+
+
+@pytest.mark.parametrize("kind", [BiasSVD, TimeSVDpp])
+def test_early_stopping_keeps_the_best_epoch(kind):
+    stopped = kind(**OVERFITTING, patience=3).fit(TRAIN)
+    best = min(stopped.curve, key=lambda point: point.validation_rmse).step
+    assert len(stopped.curve) == best + 3 < 60
+    shorter = kind(**OVERFITTING | {"epochs": best}, patience=3).fit(TRAIN)
+    served = predictions(serve(stopped, TRAIN))
+    np.testing.assert_array_equal(served, predictions(serve(shorter, TRAIN)))
+    assert rmse(served) < error_of(kind(**OVERFITTING))
+
+
+@pytest.mark.parametrize("batch_size", [1, 65_536])
+def test_the_default_steps_suit_any_batch(batch_size):
+    assert error_of(BiasSVD(batch_size=batch_size)) < 0.9 * TEST.values.std()
+
+
+@pytest.mark.parametrize("kind", [BiasSVD, TimeSVDpp])
+def test_the_default_steps_suit_many_users_of_few_items(kind):
+    """The items' vectors then grow long, and a user's first steps along them could overshoot."""
+    rng, users = np.random.default_rng(0), np.repeat(np.arange(40_000), 4)
+    items = (np.arange(len(users)) + users // 2) % 8
+    values = (rng.normal(size=(40_000, 2))[users] * rng.normal(size=(8, 2))[items]).sum(axis=1)
+    curve = kind().fit(rows(users, items, values, rng.integers(1, 2**30, len(users)))).curve
+    assert curve[-1].train_rmse < 0.6 * values.std()
+
+
+def test_decay_slows_learning_from_the_second_epoch():
+    steady, decayed = (BiasSVD(learning_rate_decay=decay).fit(TRAIN).curve for decay in (1, 0.5))
+    assert steady[0] == decayed[0]
+    assert steady[-1].train_rmse < decayed[-1].train_rmse
+
+
+@pytest.mark.parametrize("name", ["bias-svd", "time-svdpp", "bias-svd-als"])
+def test_threads_that_share_large_data_find_the_same(name):
+    model, data = build_model(name, {"epochs": 3}), synthetic_ratings(170_000, 1500, 500)
+    np.testing.assert_array_equal(*on_one_thread_and_three(model, data))
+
+
+def test_the_seed_matters():
+    assert BiasSVD(seed=1).fit(TRAIN).curve != BiasSVD(seed=2).fit(TRAIN).curve
