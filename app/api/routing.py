@@ -6,7 +6,9 @@ and takes a fraction of the time of FastAPI's own field-by-field pass. An endpoi
 `service`, `request`, a `query` model, a JSON `body`, and path parameters.
 """
 
-from collections.abc import Awaitable, Callable, Coroutine
+import codecs
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from typing import Annotated, Any, ClassVar, get_origin, get_type_hints
 from urllib.parse import parse_qs, unquote
 
@@ -21,7 +23,7 @@ from app.data.errors import InvalidInput, TooLarge, Unavailable, WrongContentTyp
 from app.service.service import Service
 
 MOST_BODY_BYTES = 8 * 2**20
-MOST_BYTES_IN_FLIGHT = 128 * 2**20
+MOST_BYTES_IN_FLIGHT = 64 * 2**20
 
 
 async def _service(request: Request) -> Service:
@@ -47,7 +49,7 @@ class Route(APIRoute):
         hints = get_type_hints(self.endpoint, include_extras=True)
         model = get_type_hints(self.endpoint).get("query", Parameters)
         read_query = _query_reader(model)
-        read_body = _body_reader(hints["body"]) if "body" in hints else None
+        body_type = TypeAdapter(hints["body"]) if "body" in hints else None
         path_types = {name: TypeAdapter(hints[name]) for name in self.param_convertors}
         endpoint, right, status = self.endpoint, self.right, self.status_code or 200
 
@@ -64,11 +66,13 @@ class Route(APIRoute):
             for name, value in (("query", query), ("service", service), ("request", request)):
                 if name in hints:
                     arguments[name] = value
-            if read_body:
-                arguments["body"] = await read_body(request)
             if right and not service.started.is_set():
                 await service.wait_until_started()
-            reply = await endpoint(**arguments)
+            if body_type:
+                async with _json_body(request, body_type) as arguments["body"]:
+                    reply = await endpoint(**arguments)
+            else:
+                reply = await endpoint(**arguments)
             if isinstance(reply, Response):
                 return reply
             if reply is None:
@@ -118,37 +122,32 @@ def _query_reader(model: type[BaseModel]) -> Callable[[bytes], BaseModel]:
     return read
 
 
-class _Uploads:
-    """Bodies being received, by all routes together."""
+class _Bodies:
+    """Those of all requests that are not yet answered."""
 
     bytes_held = 0
 
 
-def _body_reader(annotation: Any) -> Callable[[Request], Awaitable[Any]]:
-    adapter = TypeAdapter(annotation)
-    too_large = (
-        f"A JSON body holds at most {MOST_BODY_BYTES >> 20} MiB. Send parts, or use /import."
-    )
-
-    async def read(request: Request) -> Any:
-        content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if content_type != "application/json":  # which a foreign page cannot send unasked
-            raise WrongContentType("Send JSON, with the header Content-Type: application/json.")
-        if int(request.headers.get("content-length", 0)) > MOST_BODY_BYTES:
-            raise TooLarge(too_large)
-        body = bytearray()
+@asynccontextmanager
+async def _json_body(request: Request, adapter: TypeAdapter[Any]) -> AsyncIterator[Any]:
+    content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if content_type != "application/json":  # which a foreign page cannot send unasked
+        raise WrongContentType("Send JSON, with the header Content-Type: application/json.")
+    announced = int(request.headers.get("content-length", 0))
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            _Bodies.bytes_held += len(chunk)
+            if max(announced, len(body)) > MOST_BODY_BYTES:
+                limit = MOST_BODY_BYTES >> 20
+                raise TooLarge(f"A JSON body holds at most {limit} MiB. Send parts, or a file.")
+            if _Bodies.bytes_held > MOST_BYTES_IN_FLIGHT:
+                raise Unavailable("Too many large requests are under way. Try again shortly.")
         try:
-            async for chunk in request.stream():
-                body += chunk
-                _Uploads.bytes_held += len(chunk)
-                if len(body) > MOST_BODY_BYTES:
-                    raise TooLarge(too_large)
-                if _Uploads.bytes_held > MOST_BYTES_IN_FLIGHT:
-                    raise Unavailable("Too many large requests are arriving. Try again shortly.")
-            return adapter.validate_json(body.removeprefix(b"\xef\xbb\xbf"))
+            value = adapter.validate_json(body.removeprefix(codecs.BOM_UTF8))
         except ValidationError as error:
             raise invalid("body", error) from None
-        finally:
-            _Uploads.bytes_held -= len(body)
-
-    return read
+        yield value
+    finally:
+        _Bodies.bytes_held -= len(body)

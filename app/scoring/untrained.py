@@ -32,5 +32,4 @@ def mean_ratings(
 def popular_items(ratings: RatingScorer | None, rating_counts: Doubles, events: Doubles) -> Ranker:
     """A rating counts for more when its item is well liked."""
     liking = np.clip(1 + ratings.vectors.base, 0.05, 2) if ratings else 1
-    popularity = rating_counts * liking + events
-    return Ranker.by_popularity((popularity / popularity.max(initial=1)).astype(np.float32))
+    return Ranker.by_popularity((rating_counts * liking + events).astype(np.float32))

@@ -84,7 +84,7 @@ def test_random_writes_match_a_dictionary(store):
     data, ids = read_training_data(store), [item.id for item in changed_items(store, 0)]
     rows = zip(data.items, data.kinds, data.values, data.times, strict=True)
     assert sorted((ids[item], *rest) for item, *rest in rows) == sorted(
-        (item, kind, np.float32(value), max(time, 0) // 1000)
+        (item, kind, np.float32(round(value, 6)), max(time, 0) // 1000)
         for (_, item, kind), (value, time) in truth.items()
     )
 

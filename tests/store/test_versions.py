@@ -36,7 +36,9 @@ def kept(store):
 
 def test_a_snapshot_of_several_chunks_loads(store):
     version = publish(store, items=400_000)
-    assert versions.load(store, version).ranker.vectors.base[399_999] == 399_999
+    assert np.allclose(
+        versions.load(store, version).ranker.vectors.base, np.linspace(0, 1, 400_000)
+    )
 
 
 def test_a_stalled_trainer_cannot_publish(store):

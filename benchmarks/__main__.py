@@ -1,0 +1,96 @@
+"""Times Predilect beside its peers, and prints a Markdown table as it goes."""
+
+import argparse
+import os
+import platform
+import tempfile
+from contextlib import ExitStack
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import commands, fits, search, serving, top, training, transfer
+from benchmarks.bench import Bench
+from benchmarks.result import Result
+
+KINDS = ("SQLite", "Postgres")
+VERSIONS = (
+    "predilect",
+    "numba",
+    "fastapi",
+    "scikit-surprise",
+    "rusket",
+    "cmfrec",
+    "implicit",
+    "myfm",
+)
+
+
+def classic_fits(bench):
+    for compare in (fits.bias_svd, fits.bias_svd_to_rmse, fits.bias_svd_als, fits.svdpp):
+        yield from compare(*bench.split)
+
+
+def transfers(bench):
+    for kind in KINDS:
+        yield from transfer.transfer(bench.file("large"), lambda kind=kind: bench.fresh(kind))
+
+
+SECTIONS = {
+    "fits": classic_fits,
+    "search": lambda bench: search.search(bench.search_file or bench.file("small")),
+    "myfm": training.beside_myfm,
+    "training": training.whole,
+    "top": top.top_ten,
+    "reads": lambda bench: (row for kind in KINDS for row in serving.reads(bench, kind)),
+    "writes": lambda bench: (row for kind in KINDS for row in serving.writes(bench, kind)),
+    "routes": lambda bench: (row for kind in KINDS for row in serving.other_routes(bench, kind)),
+    "latency": serving.latency_under_work,
+    "large": serving.large_lists,
+    "transfer": transfers,
+    "commands": commands.commands,
+    "huge": training.huge,
+}
+
+
+def figure(value: float, unit: str = "") -> str:
+    return f"{value:,.0f} {unit}".strip() if value >= 100 else f"{value:.3g} {unit}".strip()
+
+
+def row(result: Result) -> str:
+    cells = [result.what, figure(result.ours, result.unit), "", "", "", result.note]
+    if result.ratio is not None:
+        cells[2:4] = f"{result.beside}: {figure(result.theirs, result.unit)}", figure(result.ratio)
+    if result.target:
+        cells[4] = figure(result.target) + ("" if result.ratio >= result.target else ", **missed**")
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"{', '.join(SECTIONS)}; default: all but huge")
+    parser.add_argument(
+        "--ratings", type=Path, help="a CSV file; default: a million synthetic ones"
+    )
+    parser.add_argument("--test", type=Path, help="held-out ratings; default: a random tenth")
+    parser.add_argument("--search", type=Path, help="a CSV file for the grid search")
+    parser.add_argument("--folder", type=Path, help="keeps the synthetic data for the next run")
+    arguments = parser.parse_args()
+    if unknown := {*arguments.sections} - {*SECTIONS}:
+        parser.error(f"there is no section {min(unknown)}")
+
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}.")
+    print(", ".join(f"{name} {version(name)}" for name in VERSIONS), end=".\n\n")
+    print(
+        "| What | Predilect | Beside | Times as good | Target | Notes |\n|---|--:|--:|--:|---|---|"
+    )
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="predilect-")))
+        files = arguments.ratings, arguments.test, arguments.search
+        bench = Bench(stack, scratch, arguments.folder or scratch, *files)
+        for section in arguments.sections or [*SECTIONS][:-1]:
+            for result in SECTIONS[section](bench):
+                print(row(result), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from app.cli.main import cli
+from app.models.registry import MODELS
+from app.settings import Settings
+from tests.servers import COMMAND, environment
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def page(name):
+    return (ROOT / name).read_text()
+
+
+def example(name, containing, client=None):
+    [block] = [b for b in re.findall(r"```\w+\n(.*?)```", page(name), re.DOTALL) if containing in b]
+    return block.replace("localhost:8000", f"127.0.0.1:{client.base_url.port}") if client else block
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def test_the_first_example(demo):
+    script = example("README.md", "curl", demo).replace("curl", "curl -sSf --noproxy '*' -w '\\n'")
+    written, listed, predicted = map(json.loads, run("sh", "-ec", script).splitlines())
+    assert written["stored"] == 1
+    assert [(e["item_id"][:5], e["because"]) for e in listed["items"]] == [
+        ("space", ["space-1"])
+    ] * 3
+    assert predicted["basis"] == "personal"
+
+
+def test_the_import_example(tmp_path, serve):
+    (tmp_path / "ratings.csv").write_text("user_id,item_id,rating\nada,1,5\n")
+    (tmp_path / "movies.csv").write_text("item_id,title,tags\n1,Metropolis,silent\n")
+    script = example("README.md", "predilect import").replace(".venv/bin/predilect", COMMAND)
+    run("sh", "-ec", script, cwd=tmp_path, env=environment())
+    item = serve().call("GET", "/items/1")
+    assert (item["title"], item["rating_count"]) == ("Metropolis", 1)
+
+
+def test_the_python_example(demo):
+    printed = run(sys.executable, "-c", example("docs/integrating.md", "httpx", demo))
+    assert printed.strip() == str(demo.listed("grace", tag="funny"))
+
+
+def test_every_setting_command_and_model_is_documented():
+    assert {*re.findall(r"^\| `PREDILECT_(\w+)`", page("docs/settings.md"), re.MULTILINE)} == {
+        name.upper() for name in Settings.model_fields
+    }
+    for command in cli.registered_commands:
+        assert f"`predilect {command.name or command.callback.__name__}`" in page(
+            "docs/settings.md"
+        )
+    assert [name for name in MODELS if f"`{name}`" not in page("docs/models.md")] == []
+
+
+def test_every_route_and_metric_is_documented(demo):
+    paths = demo.call("GET", "/openapi.json")["paths"]
+    routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
+    assert {*re.findall(r"`([A-Z]+ /[^`?]*)", page("docs/api.md"))} == routes
+    metrics = re.findall(r"^# TYPE (\w+)", demo.get("/metrics").text, re.MULTILINE)
+    assert metrics
+    assert [name for name in metrics if f"`{name}`" not in page("docs/operations.md")] == []
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    assert path.name == "README.md" or f"docs/{path.name}" in page("README.md")
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+        linked = path.parent / target if target else path
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_is_short():
+    assert len(page("README.md").split()) < 1000
