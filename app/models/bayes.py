@@ -34,9 +34,13 @@ class BayesianBiasSVD(Model):
     its tags and its popularity. An unknown user gets the prior, and an unknown item its tags' row.
     """
 
-    factors: int | None = Field(None, ge=0, le=255, description="None: 15, or 31 on large data.")
-    sweeps: int | None = Field(None, ge=1, description="None: from 140 on small data down to 40.")
-    seed: int = Field(0, ge=0)
+    factors: int | None = Field(
+        None, ge=0, le=255, description="Besides the bias. Unset: 15, or 31 on large data."
+    )
+    sweeps: int | None = Field(
+        None, ge=1, description="Passes over the data. Unset: from 140 on small data down to 40."
+    )
+    seed: int = Field(0, ge=0, description="Seeds the sampler.")
 
     grid: ClassVar[dict[str, list[Any]]] = {"factors": [15, 31, 63]}
 
