@@ -75,7 +75,7 @@ def choose_columns(names: Sequence[str], options: ReadOptions) -> dict[str, int]
         places = [n for n, name in enumerate(names) if name == column]
         places = places or [n for n, name in enumerate(names) if _plain(name) == _plain(column)]
         if column.isdecimal():
-            places = [n for n in range(len(names)) if n + 1 == int(column)]
+            places = [n for n in range(len(names)) if str(n + 1) == column]
         if column and (len(places) != 1 or places[0] in chosen.values()):
             raise InvalidInput(f"--columns {role}={column} must pick one of {listed}, once.")
         if column:

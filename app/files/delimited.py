@@ -13,14 +13,7 @@ from app.data.feedback import EVENT_KINDS
 from app.files.columns import ROLES, choose_columns, given_columns, known_names, required_roles
 from app.files.options import ReadOptions
 
-SEPARATORS = {
-    "::": "::",
-    "\t": "tabs",
-    ";": "semicolons",
-    "|": "pipes",
-    ",": "commas",
-    " ": "spaces",
-}
+SEPARATORS = ("::", "\t", ";", "|", ",", " ")
 _HEAD_ROWS = 100
 _is_number = re.compile(r"-?\d+([.,]\d+)?").fullmatch
 
@@ -52,12 +45,11 @@ def tidy(text: str, separator: str, width: int = 0) -> str:
     else:
         tight, loose = between, f"{pad}*+{between}"
         unquoted = rf"(?:{pad}*+(?!{between})[^\r\n])*+"
-    # A run of cells that need nothing, which keeps this fast, and then one cell of any form.
-    cells = re.compile(
-        rf'((?:(?:"[^"]*+"|(?!{pad})[^"\r\n{padding[1:]}{between}]*+(?<!{pad}))(?:{tight}|\n))*+)'
-        rf'(?:{pad}*+(?:"((?:[^"]|"")*+)"|"((?:\\.|[^"\\\r\n])*+)"|({unquoted}))'
-        rf"(?:{pad}*+(?:\r\n?|\n)|({loose})))?"
-    )
+    sound = rf'(?:"[^"]*+"|(?!{pad})[^"\r\n{padding[1:]}{between}]*+(?<!{pad}))(?:{tight}|\n)'
+    any_cell = rf'{pad}*+(?:"((?:[^"]|"")*+)"|"((?:\\.|[^"\\\r\n])*+)"|({unquoted}))'
+    ending = rf"(?:{pad}*+(?:\r\n?|\n)|({loose}))"
+    # Sound cells pass in whole runs, with no call to Python.
+    cells = re.compile(rf"((?:{sound})*+)(?:{any_cell}{ending})?")
 
     def rewrite(match: re.Match[str]) -> str:
         done, quoted, backslashed, cell, more = match.groups()
@@ -89,22 +81,27 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
     return width, widths[width] / widths.total()
 
 
+def _looks_like_data(row: list[str]) -> bool:
+    return any(re.search(r"\d", cell) or cell.lower() in EVENT_KINDS for cell in row)
+
+
 def _find_header(rows: list[list[str]], options: ReadOptions) -> tuple[int, int | None]:
     """The number of known names in the likeliest header, and its place."""
     best: tuple[int, int | None] = (0, None)
     width, _ = _usual_width(rows)
+    begun = False
     for place, row in enumerate(rows if options.header is not False else []):
         known = known_names(row, options)
-        numbers = any(map(_is_number, row))
-        if known > best[0] and (known > 1 or (len(row) == width and not numbers)):
+        # A row of data may hold a title like "Name", so a header needs two of these signs.
+        signs = known > 1, not begun, len(row) == width and not any(map(_is_number, row))
+        if known > best[0] and sum(signs) >= 2:
             best = known, place
-        elif numbers and sum(map(bool, row)) >= min(width, 3):
-            break  # the data has begun, and a header below it must not hide it
+        begun |= len(row) == width and _looks_like_data(row)
     return best
 
 
 def find_layout(head: str, options: ReadOptions) -> Layout:
-    stated = re.match(r'"?sep=(.)"?[\r\n]', head)
+    stated = re.match(r'"?sep=([^"\r\n\0])"?[\r\n]', head)
     tables = {s: _head_rows(head, s) for s in ([stated[1]] if stated else SEPARATORS)}
     least = max(len(required_roles(options)), 2)
 
@@ -114,42 +111,46 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
         known = _find_header(rows, options)[0]
         if separator == " ":  # spaces also stand within names and titles
             share, known = share / 2, known if share > 0.5 else 0
-        return known, share * (width >= least), -head.find(separator) if width > 1 else 0
+        return (
+            known,
+            share * (1 if width >= least else 0.1 * (width > 1)),
+            -head.find(separator) if width > 1 else 0,
+        )
 
     separator = max(tables, key=fit)
-    lines, rows = zip(*tables[separator], strict=True)
-    first = next((n for n, row in enumerate(rows) if any(row) and n >= bool(stated)), None)
-    if first is None:
+    table = tables[separator][bool(stated) :]
+    lines, rows = [n for n, row in table if any(row)], [row for _, row in table if any(row)]
+    if not rows:
         raise InvalidInput("The file has no rows.")
-    header = _find_header(list(rows), options)[1]
+    header = _find_header(rows, options)[1]
     if header is None and options.header:
-        header = first
-    width, _ = _usual_width(list(rows[first if header is None else header :]))
+        header = 0
+    if options.header is None and (doubtful := _doubtful_row(rows, header)) is not None:
+        raise InvalidInput(
+            f"Line {lines[doubtful]} ({', '.join(rows[doubtful])[:200]}) could be a header or a "
+            "row. Add --header or --no-header, and --columns if it has unusual names."
+        )
+    width, _ = _usual_width(rows[header:])
     if header is not None:
-        names = rows[header]
+        names, line = rows[header], lines[header]
         if not any(cell for row in rows[header:] for cell in row[len(names) :]):
             names += [""] * (width - len(names))  # each row ends in a separator
-        return Layout(
-            separator, names, choose_columns(names, options), lines[header], lines[header]
-        )
-    if options.header is None:
-        _refuse_unknown_header(lines[first], rows[first])
-    width = max(len(row) for row in rows if len(row) <= max(width, len(_order(options))))
+        return Layout(separator, names, choose_columns(names, options), line, line)
+    names = [""] * max(len(row) for row in rows if len(row) <= max(width, len(_order(options))))
     if not given_columns(options):
-        options = replace(options, columns=_default_columns(list(rows[first:]), width, options))
-    return Layout(
-        separator, [""] * width, choose_columns([""] * width, options), None, int(bool(stated))
-    )
+        options = replace(options, columns=_default_columns(rows, len(names), options))
+    return Layout(separator, names, choose_columns(names, options), None, int(bool(stated)))
 
 
-def _refuse_unknown_header(line: int, row: list[str]) -> None:
-    cells = [cell for cell in row if cell]
-    counting = len(cells) > 1 and cells == [str(number) for number in range(len(cells))]
-    if counting or not any(re.search(r"\d", cell) or cell.lower() in EVENT_KINDS for cell in cells):
-        raise InvalidInput(
-            f"Line {line} ({', '.join(cells)[:200]}) could be a header or a row. Name its columns "
-            "with --columns, or add --header or --no-header."
-        )
+def _doubtful_row(rows: list[list[str]], header: int | None) -> int | None:
+    """A header with data above it, or else a first row of words, or of pandas' 0, 1, 2."""
+    filled = [[cell for cell in row if cell] for row in rows]
+    if header is not None:
+        least = min(len(filled[header]), 3)
+        hides_data = any(len(row) >= least and _looks_like_data(row) for row in filled[:header])
+        return header if hides_data else None
+    counting = len(filled[0]) > 1 and filled[0] == [str(n) for n in range(len(filled[0]))]
+    return 0 if counting or not _looks_like_data(filled[0]) else None
 
 
 def _order(options: ReadOptions) -> list[str]:

@@ -15,9 +15,13 @@ from app.files.writer import FIELDS
 # `deleted: false` is left out, because no file brings a deleted item back.
 _VALID = """SELECT item, name, tag_list, is_available, nullif(is_deleted, false)
     FROM rows WHERE fault IS NULL"""
-# A JSON list, or one as Python prints it.
-_LISTED = """if(starts_with(tags, '['), coalesce(
-    try_cast(try_cast(tags AS JSON) AS VARCHAR[]), try_cast(tags AS VARCHAR[])), NULL)"""
+# A JSON list, or one as Python or Postgres prints it.
+_LISTED = """CASE
+    WHEN starts_with(tags, '[') THEN coalesce(
+        try_cast(try_cast(tags AS JSON) AS VARCHAR[]), try_cast(tags AS VARCHAR[]))
+    WHEN tags LIKE '{%}' THEN try_cast('[' || tags[2:-2] || ']' AS VARCHAR[])
+END"""
+_NESTED = r'^\[\s*[\[{]|^\{\s*"[^"]*"\s*:'
 
 
 def check_items(file: Reading) -> None:
@@ -43,7 +47,7 @@ def check_items(file: Reading) -> None:
             Check(
                 "tags",
                 f"len(tag_list) > {MOST_TAGS} OR len([tag FOR tag IN tag_list IF {bad_tag}]) > 0 "
-                r"OR regexp_matches(tags, '^\[\s*[\[{]')",
+                f"OR regexp_matches(tags, '{_NESTED}')",
                 f"must be at most {MOST_TAGS} plain tags, each of at most {MOST_ID_BYTES} bytes "
                 "with no control characters",
             ),

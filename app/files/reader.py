@@ -15,13 +15,18 @@ from app.data.errors import InvalidInput, Problem
 from app.data.fields import CONTROL_CHARACTERS, MOST_ID_BYTES
 from app.files.escape import SCIENTIFIC, WHOLE_FLOAT
 from app.files.options import STANDARD_STREAM, ReadOptions
-from app.files.source import Source, open_source
+from app.files.source import Source, literal, open_source
 from app.files.spool import spool
 from app.files.summary import MOST_LISTED, InvalidRow, Summary
 
 # Past the limit, DuckDB works on disk. Each thread needs a share of it.
-_DUCKDB = {"memory_limit": "512MB", "threads": "2", "autoinstall_known_extensions": "false"}
-_UNREADABLE = (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.IOException)
+_DUCKDB = {"memory_limit": "450MB", "threads": "2", "autoinstall_known_extensions": "false"}
+_UNREADABLE = (
+    UnicodeError,
+    duckdb.InvalidInputException,
+    duckdb.ConversionException,
+    duckdb.IOException,
+)
 
 
 class Check(NamedTuple):
@@ -81,10 +86,10 @@ class Reading:
             )
             yield Check(None, "broken", f"{cause}; quote cells that hold the separator")
         if self.source.header_line:
-            names = {r: name.replace("'", "''") for r, name in self.summary.columns.items()}
-            same = " AND ".join(f"ltrim(\"{r}\", '\ufeff') = '{n}'" for r, n in names.items())
+            names = {r: literal(name) for r, name in self.summary.columns.items()}
+            same = " AND ".join(f"ltrim(\"{r}\", '\ufeff') = {n}" for r, n in names.items())
             first, name = next(iter(names.items()))
-            yield Check(None, f"ends_with({first}, '{name}') AND {same}", "repeats the header")
+            yield Check(None, f"ends_with({first}, {name}) AND {same}", "repeats the header")
 
     def _id_checks(self, role: str) -> Iterator[Check]:
         yield Check(role, f"{role} IS NULL", "must hold an id")

@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from app.data.errors import InvalidInput
 from app.files.columns import ROLES, choose_columns
-from app.files.delimited import SEPARATORS, find_layout, tidy, unix_lines
+from app.files.delimited import find_layout, tidy, unix_lines
 from app.files.escape import NEEDS_ESCAPE
 from app.files.options import ReadOptions
 from app.files.spool import choose_encoding, text_blocks
@@ -54,7 +54,7 @@ class Source:
 
 
 def literal(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
+    return "'" + str(text).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
 def open_source(db: DuckDBPyConnection, path: Path, options: ReadOptions) -> Source:
@@ -95,7 +95,7 @@ def open_source(db: DuckDBPyConnection, path: Path, options: ReadOptions) -> Sou
         broken=f"{cells[-1]} NOTNULL" + (" OR c1 IS NULL" if len(names) > 1 else ""),
         blank=" AND ".join(f"coalesce({cell}, '') = ''" for cell in cells),
     )
-    description = f"text separated by {SEPARATORS.get(separator, separator)}"
+    description = f"text separated by {separator!r}"
     return Source(description, names, chosen, encoding, header_line, text, separator)
 
 

@@ -95,12 +95,14 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
                     quotes += line.count('"')
                 yield "".join(lines)
                 block = file.read(BLOCK)
-    except LookupError:
-        raise InvalidInput(f"--encoding {encoding!r} is not a known text encoding.") from None
-    except UnicodeError:
+    except UnicodeDecodeError:
         with path.open(encoding=encoding, errors="replace") as file:
             number = next((n for n, text in enumerate(file, 1) if "\ufffd" in text), 1)
         raise InvalidInput(
             f"Line {number} is not {encoding} text. "
             "Name the encoding with --encoding, or save the whole file as UTF-8."
+        ) from None
+    except (LookupError, ValueError):
+        raise InvalidInput(
+            f"--encoding {encoding!r} is not a known encoding of this file."
         ) from None

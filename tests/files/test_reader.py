@@ -155,6 +155,8 @@ REFUSED = [
     ("[]", {}, "no rows"),
     (b"PK\x03\x04", {}, "Save it as CSV"),
     (gzip.compress(CLEAN.encode())[:-9], {}, "cut short"),
+    ("1,2,34", {"encoding": "utf-16"}, "--encoding"),
+    ("1,2\n", {}, "No rating column"),
     (CLEAN, {"encoding": "nope"}, "not a known"),
     (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "Line 3 is not utf-8"),
     ('[{"user": 1}, {"us', {}, "cannot be read"),
@@ -225,9 +227,11 @@ def test_broken_json_lines_are_listed_by_line(read):
 
 
 def test_rows_above_a_header_are_not_dropped_silently(read):
-    with pytest.raises(InvalidInput) as refusal:
-        read("1,2,3\nuser,item,rating\n4,5,1\n")
-    assert refusal.value.problems[0].location == "line 2, column 3"
+    text = "Shop,2024\nid,title\n1,Up\n"
+    with pytest.raises(InvalidInput, match=r"Line 2 .* header or a row"):
+        read(text, kind="items")
+    assert read(text, kind="items", header=True) == [{"item_id": "1", "title": "Up"}]
+    assert len(read("1,Up\nb,Name\n", kind="items")) == 2
 
 
 def accepted(parse, values):
@@ -304,7 +308,8 @@ def test_events_take_their_type_from_a_column_or_the_option(read):
 
 
 @pytest.mark.parametrize(
-    "cell", ["a b|c", "a b; c", '"a b, c"', '"[""a b"", ""c""]"', "\"['a b', 'c']\""]
+    "cell",
+    ["a b|c", '"{""a b"",c}"', "a b; c", '"a b, c"', '"[""a b"", ""c""]"', "\"['a b', 'c']\""],
 )
 def test_tags(read, cell):
     assert read(f"id,genres\n1,{cell}\n", kind="items")[0]["tags"] == ["a b", "c"]
