@@ -116,6 +116,9 @@ def test_markup_stays_text_and_fits_a_phone(visit, serve):
     check(2)
     page.get_by_role("link", name="Try it").click()
     check(4)
+    page.get_by_role("link", name="Overview").click()
+    expect(page.get_by_text("Changes waiting")).to_be_visible()
+    check(0)
     assert "script-src 'self'" in client.get("/").headers["content-security-policy"]
 
 

@@ -12,7 +12,7 @@ function askForKey(reason) {
     document.getElementById("key-reason").textContent = reason;
     dialog.returnValue = input.value = "";
     dialog.onclose = () => {
-      if (dialog.returnValue) sessionStorage.key = input.value;
+      if (dialog.returnValue) sessionStorage.apiKey = input.value;
       keyAnswer = null;
       resolve(Boolean(dialog.returnValue));
     };
@@ -29,12 +29,12 @@ export const query = (pairs) => `?${new URLSearchParams(pairs)}`;
 export async function call(method, address, body) {
   const isFile = body instanceof File;
   const headers = { "Content-Type": isFile ? "application/octet-stream" : "application/json" };
-  if (sessionStorage.key) headers["X-API-Key"] = sessionStorage.key;
+  if (sessionStorage.apiKey) headers["X-API-Key"] = sessionStorage.apiKey;
   const reply = await fetch(address, { method, headers, body: isFile ? body : JSON.stringify(body) })
     .catch(() => Promise.reject(new Error("The server does not answer.")));
   const content = reply.status === 204 ? null : await reply.json();
   if (reply.ok) return content;
-  const needsKey = reply.status === 401 || (reply.status === 403 && sessionStorage.key);
+  const needsKey = reply.status === 401 || (reply.status === 403 && sessionStorage.apiKey);
   if (needsKey && (await askForKey(content.detail))) return call(method, address, body);
   const places = content.errors.map(({ location, message }) => `${location}: ${message}`);
   throw Object.assign(new Error([content.detail, ...places].join("\n")), { status: reply.status });
@@ -45,7 +45,7 @@ export const get = (address) => call("GET", address);
 export function curl(address, body) {
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
   const parts = [`curl ${quoted(new URL(address, location.href).href)}`];
-  if (sessionStorage.key) parts.push('-H "X-API-Key: $KEY"');
+  if (sessionStorage.apiKey) parts.push('-H "X-API-Key: $KEY"');
   if (body) parts.push("-H 'Content-Type: application/json'", `-d ${quoted(JSON.stringify(body))}`);
   return h("pre", parts.join(" \\\n  "));
 }

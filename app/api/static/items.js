@@ -36,5 +36,5 @@ async function oneItem(page, params) {
   fill(page,
     heading(nameOf(item), `Id ${id} · ${ratings}`, tags(item), withdrawn(item)),
     addressForm("items", params, "Filter", field("Only the tag", "tag"), h("input", { type: "hidden", name: "id" })),
-    card("More like this", await listRows(similar.items), curl(address)));
+    card("More like this", muted("With the rating predicted for an unknown user."), await listRows(similar.items), curl(address)));
 }

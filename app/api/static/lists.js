@@ -30,5 +30,5 @@ export async function listRows(entries, intervals = []) {
         h("div", { title: "Predicted rating" },
           h("strong", `★ ${fixed(entry.predicted_rating, 1)}`),
           intervals[place] && muted(intervals[place].map((end) => fixed(end, 1)).join(" to "))));
-  return rows(entries.map(row), "No item is eligible.");
+  return rows(entries.map(row), "No items to show. Load some data, or loosen the filter.");
 }

@@ -1,5 +1,5 @@
 import { call, curl, get, query } from "./api.js";
-import { card, field, fill, h, heading, rows } from "./dom.js";
+import { card, field, fill, h, heading, muted, rows } from "./dom.js";
 import { listRows, nameOf } from "./lists.js";
 
 const given = new Map(); // by item id: the item and its stars, kept while other views are shown
@@ -54,6 +54,6 @@ export async function tryIt(page) {
     heading("Try it", "Give stars as a visitor, and watch the list change. Nothing is stored."),
     h("div.columns.top",
       h("div.stack", card("Rate a few items", search, found), card("Your ratings", rated)),
-      card("Recommended for you", list)));
+      card("Recommended for you", muted("With the rating predicted for you."), list)));
   await Promise.all([showFound(), showList()]);
 }
