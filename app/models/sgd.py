@@ -13,19 +13,16 @@ from app.data.progress import Progress, quiet
 from app.models.base import CurvePoint, Fit, scale_of
 from app.models.factors import FactorModel, counts_of, penalties, prior_of, with_ones
 from app.models.sgd_blocks import Blocks, deal
-from app.models.sgd_steps import BIAS, KEPT, RATE, Drift, Side, descend, padded_zeros
+from app.models.sgd_memory import padded_zeros
+from app.models.sgd_steps import BIAS, PULL, RATE, Drift, Side, descend
 from app.models.tags import item_vectors
 from app.scoring.jit import in_parallel, thread_count
 from app.scoring.lanes import LANES
 from app.scoring.ratings import RatingScorer
 
-# Rows are shuffled once. An epoch then shuffles short runs of them, which are read in sequence.
-MOST_RUN_ROWS = 1024
-LEAST_RUNS = 512
 MOST_DEVIATIONS = 5  # a wilder rating is pulled in, or one step on it could start a divergence
-DIVERGED_RMSE = 10
+DIVERGED_RMSE = 3  # times that of the mean
 FIRST_RATE = 0.1
-SLOPE_STRICTNESS = 3.0  # a user's drift has this many times the penalty of their vector
 
 
 class SGDModel(FactorModel):
@@ -40,7 +37,7 @@ class SGDModel(FactorModel):
         None,
         gt=0,
         le=10,
-        description="The size of every step. Unset, each user's and item's steps get smaller "
+        description="The step for each rating. Unset, each user's and item's steps get smaller "
         "with the number that it has taken.",
     )
     learning_rate_decay: float = Field(
@@ -53,16 +50,12 @@ class SGDModel(FactorModel):
         description="The L2 penalty for each rating. Unset, it is larger for users and items "
         "with fewer ratings.",
     )
-    init_std: float | None = Field(
-        None,
-        gt=0,
-        le=1,
-        description="The standard deviation of the random starting factors. Unset, it is 0.01, "
-        "or 0.05 with a learning_rate, whose smaller steps are slow to grow them.",
+    init_std: float = Field(
+        0.04, gt=0, le=1, description="The standard deviation of the random starting factors."
     )
     shuffle: bool = Field(True, description="Take the ratings in a new order in each epoch.")
     batch_size: int = Field(
-        16, ge=1, le=65_536, description="Ratings whose errors are found before their steps."
+        32, ge=1, le=65_536, description="The most ratings of one user that make one step."
     )
     patience: int | None = Field(
         None,
@@ -79,7 +72,9 @@ class SGDModel(FactorModel):
 
     def fit(self, data: TrainingData, progress: Progress = quiet) -> Fit:
         descent = self.start(data)
-        training, validation = descent.blocks.hold_out(self.validation_share * bool(self.patience))
+        training, validation = descent.blocks, None
+        if self.patience:
+            training, validation = training.hold_out(self.validation_share, descent.rng)
         spread = descent.scale.spread
         curve: list[CurvePoint] = []
         best, least_error, saved = 0, np.inf, []
@@ -90,7 +85,9 @@ class SGDModel(FactorModel):
                     f"Training diverged in epoch {epoch + 1} with learning_rate="
                     f"{self.learning_rate or 'unset'}. Give a lower learning_rate or batch_size."
                 )
-            error = spread * descent.sweep(validation, learn=False) if validation.size else None
+            error = None
+            if validation and validation.size:
+                error = spread * descent.sweep(validation, learn=False)
             curve.append(CurvePoint(epoch + 1, spread * rmse, error))
             progress("rating model", (epoch + 1) / self.epochs)
             if error is None:
@@ -112,7 +109,6 @@ class Descent:
     biased = True
     origin = 0.0  # the standardised rating that a score of zero stands for
     user_moves = 1  # the terms of a user's vector that each take a step of the learning rate
-    leverage = 1.0  # the most that other terms multiply the effect of a user's step
     centres: Floats | None = None
     drift: Drift | None = None
 
@@ -125,35 +121,30 @@ class Descent:
         targets = (self.ratings.values - self.scale.mean) / self.scale.spread
         targets.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS, out=targets)
         targets -= self.origin
-        # Held-out rows are the end of each block, so they need the shuffle too.
+        # Held-out rows are the end of each batch, so they need the shuffle too.
         mixer = self.rng if model.shuffle or model.patience else None
-        self.blocks = deal(self.ratings, targets, self.item_counts, mixer)
-        self.users, self.items = self._side(self.user_counts), self._side(self.item_counts)
+        self.blocks = deal(self.ratings, targets, self.item_counts, model.batch_size, mixer)
+        sides = zip((self.user_counts, self.item_counts), self.rng.spawn(2), strict=True)
+        self.users, self.items = in_parallel(lambda side: self._side(*side), sides)
         self.learned = [*self.users, *self.items]  # what early stopping puts back
 
     def learn(self, blocks: Blocks, epoch: int) -> float:
         """Runs one epoch, and returns its RMSE."""
-        user_rates = self._rates(self.user_counts, self.items, epoch, self.user_moves)
-        self._pace(self.users, self.user_counts, user_rates)
-        self._pace(self.items, self.item_counts, self._rates(self.item_counts, self.users, epoch))
-        if self.drift:  # slopes take the users' steps, so only their penalty is read
-            self._pace(self.drift.slopes, self.user_counts, SLOPE_STRICTNESS * user_rates)
+        self._pace(self.users, self.user_counts, epoch, self.user_moves)
+        self._pace(self.items, self.item_counts, epoch)
         return self.sweep(blocks, learn=True)
 
     def sweep(self, blocks: Blocks, learn: bool) -> float:
-        """Returns the RMSE of the rows, each taken just before its step if there is one."""
-        batch_size, side = self.model.batch_size, len(blocks.starts)
-        length = max(min(MOST_RUN_ROWS, blocks.size // LEAST_RUNS) // batch_size, 1) * batch_size
-        runs, edges = blocks.plan(length, self.rng if learn and self.model.shuffle else None)
+        """Returns the RMSE of the ratings, each taken just before its step if there is one."""
+        model, side = self.model, len(blocks.edges)
+        runs, edges = blocks.plan(self.rng if learn and model.shuffle else None)
         squares = np.empty(len(runs), np.float32)
-        columns: tuple[int, ...] = tuple(range(0, self.users.vectors.shape[1], LANES))
+        columns: tuple[int, ...] = tuple(range(0, model.factors, LANES))
         state = self.users, self.items, self.centres, self.drift
-        # Vectors can outgrow the default rates within an epoch. A limit keeps that harmless.
-        most_error = np.float32(1e30 if self.model.learning_rate else MOST_DEVIATIONS)
-        options = batch_size, most_error, self.biased, learn
+        options = model.batch_size, self.biased, model.learning_rate is None, learn
 
         def work(share: slice) -> None:
-            descend(blocks.rows, runs[share], squares[share], *state, columns, *options)
+            descend(blocks.batches, runs[share], squares[share], *state, columns, *options)
 
         threads = min(thread_count(), side)
         cuts = np.arange(threads + 1) * side // threads
@@ -177,30 +168,18 @@ class Descent:
         factors = side.vectors[:, : self.model.factors]
         return np.column_stack([factors, side.terms[:, BIAS]]) if self.biased else factors
 
-    def _side(self, counts: Longs) -> Side:
-        shape = len(counts), self.model.factors
-        side = Side(padded_zeros(*shape), np.zeros((len(counts), 4), np.float32))
-        spread = self.model.init_std or (0.05 if self.model.learning_rate else 0.01)
-        spreads = np.float32(spread) * (counts > 0)[:, None]
-        np.multiply(
-            self.rng.standard_normal(shape, np.float32), spreads, side.vectors[:, : shape[1]]
-        )
-        return side
+    def _side(self, counts: Longs, rng: np.random.Generator) -> Side:
+        rows, factors = len(counts), self.model.factors
+        vectors = padded_zeros(rows, factors)
+        spreads = np.float32(self.model.init_std) * (counts > 0)[:, None]
+        np.multiply(rng.standard_normal((rows, factors), np.float32), spreads, vectors[:, :factors])
+        return Side(vectors, np.zeros((rows, 4), np.float32))
 
-    def _rates(self, counts: Longs, others: Side, epoch: int, moves: int = 1) -> Floats:
-        model, sizes = self.model, np.maximum(counts, 1).astype(np.float32)
-        decay = np.float32(model.learning_rate_decay**epoch)
-        if model.learning_rate:
-            return np.full_like(sizes, decay * moves * model.learning_rate)
-        adagrad = (FIRST_RATE**-2 + sizes * (epoch + 0.5)) ** -0.5  # for errors of one size
-        # Neither a step along the longest vector nor a row's steps in one batch may overshoot.
-        longest = float(np.vecdot(others.vectors, others.vectors).max())
-        batches = max(len(self.ratings) / len(self.blocks.starts) / model.batch_size, 1)
-        limits = np.minimum(1 / (self.leverage * (1 + longest)), batches / 2 / sizes)
-        rates: Floats = decay * np.minimum(adagrad, limits)
-        return rates
-
-    def _pace(self, side: Side, counts: Longs, rates: Floats) -> None:
-        side.terms[:, RATE] = rates
-        for column, penalty in enumerate(penalties(self.model.penalty, counts), KEPT):
-            side.terms[:, column] = np.maximum(1 - rates * penalty, 0)
+    def _pace(self, side: Side, counts: Longs, epoch: int, moves: int = 1) -> None:
+        """Sets the size of each row's steps, and of their penalty."""
+        model, steps = self.model, counts.astype(np.float32) * (epoch + 0.5)
+        adagrad = 1 / np.sqrt(FIRST_RATE**-2 + steps)  # as if all errors were of one size
+        rates = moves * model.learning_rate if model.learning_rate else adagrad
+        side.terms[:, RATE] = rates * model.learning_rate_decay**epoch
+        for column, penalty in enumerate(penalties(model.penalty, counts), PULL):
+            side.terms[:, column] = np.minimum(side.terms[:, RATE] * penalty, 1)

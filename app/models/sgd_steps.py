@@ -1,20 +1,21 @@
 """The inner loop of every SGD model."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import carray
 
 from app.data.arrays import Floats, Ints, Longs
-from app.models.sgd_blocks import Rows
+from app.models.sgd_blocks import Batches
+from app.models.sgd_memory import prefetch, registers
 from app.scoring.jit import kernel
-from app.scoring.lanes import LANES, add_scaled, intrinsic, load, store, total, zeros
+from app.scoring.lanes import LANES, add_scaled, load, store, total, zeros
 
-# The columns of `Side.terms`. What is kept is the share that a step's penalty leaves.
-BIAS, RATE, KEPT, BIAS_KEPT = range(4)
-_AHEAD = 24  # rows between asking memory for a vector and using it
+# The columns of `Side.terms`. A pull is the share that one rating's penalty takes away.
+BIAS, RATE, PULL, BIAS_PULL = range(4)
+SLOPE_STRICTNESS = np.float32(3)  # a user's drift has this many times their penalty
+_ROWS_AHEAD, _BATCHES_AHEAD = 16, 4  # between asking memory for a vector and using it
+_ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-20)
 
 
 class Side(NamedTuple):
@@ -37,33 +38,9 @@ class Drift(NamedTuple):
     effects: Floats
 
 
-def padded_zeros(rows: int, columns: int) -> Floats:
-    """A matrix whose rows are whole lanes, and start on a cache line."""
-    width = -(-columns // LANES) * LANES
-    room = np.zeros(rows * width + LANES, np.float32)
-    start = -room.ctypes.data // room.itemsize % LANES
-    return room[start : start + rows * width].reshape(rows, width)
-
-
-@intrinsic
-def _prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Starts to bring an element into the cache, which halves the time on large data."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        parts = context.make_array(matrix)(context, builder, arguments[0])
-        address = cgutils.get_item_pointer(context, builder, matrix, parts, arguments[1:])
-        values = address, *map(ir.IntType(32), (1, 3, 1))  # to write, in the nearest data cache
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values
-        )
-
-    return types.void(matrix, types.intp, types.intp), build
-
-
 @kernel
 def descend(
-    rows: Rows,
+    batches: Batches,
     runs: Longs,
     squares: Floats,
     users: Side,
@@ -72,86 +49,126 @@ def descend(
     drift: Drift | None,
     columns: tuple[int, ...],
     batch_size: int,
-    most_error: np.float32,
     biased: bool,
+    capped: bool,
     learn: bool,
 ) -> None:
-    """Steps through runs of rows, and leaves each run's sum of squared errors in `squares`.
+    """Steps through runs of batches, and leaves each run's sum of squared errors in `squares`.
 
-    All the errors of a batch are found before any of its steps is taken. The penalty pulls
-    users' vectors to their `centres`, and all else to zero. `columns` has an entry for each
-    `LANES` columns: a tuple's length is known when compiling, which halves the time.
+    All the errors of a batch are found first. Then each of its items takes a step, and its user
+    takes the sum of theirs, shortened so as not to overshoot. If `capped`, nor do the items'.
+    The penalty pulls users' vectors to their `centres`, and all else to zero.
+
+    `columns` has an entry for each `LANES` columns. A tuple's length is known when compiling, so
+    the loops over a vector unroll, and the user's stays in registers.
     """
+    batch_users, starts, ends, rated, targets = batches
     user_vectors, user_terms = users
     item_vectors, item_terms = items
     width = len(columns) * LANES
     # These let the compiler drop its checks for the end of a row.
     assert user_vectors.shape[1] == item_vectors.shape[1] == width
     assert user_terms.shape[1] == item_terms.shape[1] == 4
-    if centres is not None:
-        assert centres.shape[1] == width
+    vector, gradient = carray(registers(columns), width), carray(registers(columns), width)
+    slope, slope_gradient = carray(registers(columns), width), carray(registers(columns), width)
     errors = np.empty(batch_size, np.float32)
+
     for run in range(len(runs)):
-        summed = np.float32(0)
-        for first in range(runs[run, 0], runs[run, 1], batch_size):
-            size = min(batch_size, runs[run, 1] - first)
+        squares[run] = 0
+        for batch in range(runs[run, 0], runs[run, 1]):
+            user, start = np.uint32(batch_users[batch]), np.uint64(starts[batch])
+            size = np.uint64(ends[batch]) - start
+            soon = batch_users[min(batch + _BATCHES_AHEAD, len(batch_users) - 1)]
+            prefetch(user_terms, soon, 0)
+            lengths = zeros()
+            for k in range(0, width, LANES):
+                prefetch(user_vectors, soon, k)
+                p = load(user_vectors, user, k)
+                store(vector, 0, k, p)
+                store(gradient, 0, k, zeros())
+                lengths = add_scaled(lengths, p, p)
+                if drift is not None:
+                    store(slope, 0, k, load(drift.slopes.vectors, user, k))
+                    store(slope_gradient, 0, k, zeros())
+
+            bias, squared = user_terms[user, BIAS], _ZERO
             for n in range(size):
-                at = np.uint64(first + n)
-                user, item = rows[at]["user"], rows[at]["item"]
-                soon = rows[np.uint64(min(first + n + _AHEAD, len(rows) - 1))]
-                _prefetch(user_terms, soon["user"], 0)
-                _prefetch(item_terms, soon["item"], 0)
-                error = rows[at]["target"] - user_terms[user, BIAS] - item_terms[item, BIAS]
-                products = zeros()
+                row = start + n
+                item = np.uint32(rated[row])
+                soon = rated[min(row + np.uint64(_ROWS_AHEAD), np.uint64(len(rated) - 1))]
+                prefetch(item_terms, soon, 0)
+                error, products = targets[row] - bias - item_terms[item, BIAS], zeros()
                 for k in range(0, width, LANES):
-                    _prefetch(user_vectors, soon["user"], k)
-                    _prefetch(item_vectors, soon["item"], k)
-                    if centres is not None:
-                        _prefetch(centres, soon["user"], k)
-                    p = load(user_vectors, user, k)
+                    prefetch(item_vectors, soon, k)
+                    p = load(vector, 0, k)
                     if drift is not None:
-                        _prefetch(drift.slopes.vectors, soon["user"], k)
-                        p = add_scaled(p, drift.offsets[at], load(drift.slopes.vectors, user, k))
+                        p = add_scaled(p, drift.offsets[row], load(slope, 0, k))
                     products = add_scaled(products, p, load(item_vectors, item, k))
                 if drift is not None:
-                    error -= drift.offsets[at] * drift.slopes.terms[user, BIAS]
+                    error -= drift.offsets[row] * drift.slopes.terms[user, BIAS]
                     for slot in range(2):
-                        error -= drift.effects[drift.slots[at, slot], 0]
-                error -= total(products)
-                errors[n] = min(max(error, -most_error), most_error)
-                summed += error * error
+                        error -= drift.effects[drift.slots[row, slot], 0]
+                errors[n] = error = error - total(products)
+                squared += error * error
+            squares[run] += squared
+            if not learn:
+                continue
 
-            for n in range(size if learn else 0):
-                at = np.uint64(first + n)
-                user, item, error = rows[at]["user"], rows[at]["item"], errors[n]
-                user_step, user_kept = user_terms[user, RATE] * error, user_terms[user, KEPT]
-                item_step, item_kept = item_terms[item, RATE] * error, item_terms[item, KEPT]
+            rate, count = user_terms[user, RATE], np.float32(size)
+            most_rate = _ONE / (_ONE + total(lengths)) if capped else _ONE / _TINY
+            bias_gradient = slope_bias_gradient = _ZERO
+            for n in range(size):
+                row = start + n
+                item, error = np.uint32(rated[row]), errors[n]
+                item_rate, pull = min(item_terms[item, RATE], most_rate), item_terms[item, PULL]
                 for k in range(0, width, LANES):
-                    p, q = load(user_vectors, user, k), load(item_vectors, item, k)
-                    moved = add_scaled(add_scaled(zeros(), user_kept, p), user_step, q)
-                    if centres is not None:
-                        moved = add_scaled(moved, np.float32(1) - user_kept, load(centres, user, k))
-                    store(user_vectors, user, k, moved)
+                    p, q = load(vector, 0, k), load(item_vectors, item, k)
+                    store(gradient, 0, k, add_scaled(load(gradient, 0, k), error, q))
                     if drift is not None:
-                        slope, offset = load(drift.slopes.vectors, user, k), drift.offsets[at]
-                        moved = add_scaled(zeros(), drift.slopes.terms[user, KEPT], slope)
-                        moved = add_scaled(moved, user_step * offset, q)
-                        store(drift.slopes.vectors, user, k, moved)
-                        p = add_scaled(p, offset, slope)
-                    moved = add_scaled(add_scaled(zeros(), item_kept, q), item_step, p)
-                    store(item_vectors, item, k, moved)
+                        p = add_scaled(p, drift.offsets[row], load(slope, 0, k))
+                        summed = load(slope_gradient, 0, k)
+                        store(
+                            slope_gradient, 0, k, add_scaled(summed, error * drift.offsets[row], q)
+                        )
+                    q = add_scaled(add_scaled(q, -pull, q), item_rate * error, p)
+                    store(item_vectors, item, k, q)
                 if biased:
-                    kept = user_terms[user, BIAS_KEPT] * user_terms[user, BIAS]
-                    user_terms[user, BIAS] = kept + user_step
-                    kept = item_terms[item, BIAS_KEPT] * item_terms[item, BIAS]
-                    item_terms[item, BIAS] = kept + item_step
+                    bias_gradient += error
+                    pulled = item_terms[item, BIAS_PULL] * item_terms[item, BIAS]
+                    item_terms[item, BIAS] += item_rate * error - pulled
                 if drift is not None:
-                    kept = drift.slopes.terms[user, BIAS_KEPT] * drift.slopes.terms[user, BIAS]
-                    drift.slopes.terms[user, BIAS] = kept + user_step * drift.offsets[at]
-                    for slot in range(2):
-                        effect = drift.slots[at, slot]
-                        rate = user_terms[user, RATE] if slot else item_terms[item, RATE]
-                        # Dividing cannot overshoot zero, however large the penalty is.
-                        drift.effects[effect, 0] += rate * error
-                        drift.effects[effect, 0] /= 1 + rate * drift.effects[effect, 1]
-        squares[run] = summed
+                    slope_bias_gradient += error * drift.offsets[row]
+                    # Dividing cannot overshoot, even if the whole batch is of one day.
+                    for slot, step in enumerate((item_rate, rate / (_ONE + rate * count))):
+                        effect = drift.slots[row, slot]
+                        drift.effects[effect, 0] += step * error
+                        drift.effects[effect, 0] /= _ONE + step * drift.effects[effect, 1]
+
+            lengths = zeros()
+            for k in range(0, width, LANES):
+                lengths = add_scaled(lengths, load(gradient, 0, k), load(gradient, 0, k))
+                if drift is not None:
+                    summed = load(slope_gradient, 0, k)
+                    lengths = add_scaled(lengths, summed, summed)
+            steepness = total(lengths) + bias_gradient**2 + slope_bias_gradient**2
+            rate /= _ONE + rate * steepness / (squared + _TINY)
+            pull, bias_pull = count * user_terms[user, PULL], count * user_terms[user, BIAS_PULL]
+            for k in range(0, width, LANES):
+                p = away = load(vector, 0, k)
+                if centres is not None:
+                    away = add_scaled(p, -1, load(centres, user, k))
+                p = add_scaled(add_scaled(p, -min(pull, _ONE), away), rate, load(gradient, 0, k))
+                store(user_vectors, user, k, p)
+                if drift is not None:
+                    p = load(slope, 0, k)
+                    p = add_scaled(p, -min(SLOPE_STRICTNESS * pull, _ONE), p)
+                    store(
+                        drift.slopes.vectors,
+                        user,
+                        k,
+                        add_scaled(p, rate, load(slope_gradient, 0, k)),
+                    )
+            user_terms[user, BIAS] += rate * bias_gradient - min(bias_pull, _ONE) * bias
+            if drift is not None:
+                pulled = min(SLOPE_STRICTNESS * bias_pull, _ONE) * drift.slopes.terms[user, BIAS]
+                drift.slopes.terms[user, BIAS] += rate * slope_bias_gradient - pulled

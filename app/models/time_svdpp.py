@@ -9,7 +9,8 @@ from app.data.arrays import Floats, Ints, Seconds
 from app.data.feedback import TrainingData
 from app.models.factors import prior_of
 from app.models.sgd import Descent
-from app.models.sgd_steps import Drift, Side, padded_zeros
+from app.models.sgd_memory import padded_zeros
+from app.models.sgd_steps import Drift, Side
 from app.models.svdpp import ImplicitDescent, SVDpp
 from app.scoring.drift import DAY, DriftingScorer, offsets_of, periods_of
 from app.scoring.ratings import RatingScorer
@@ -60,7 +61,6 @@ class _DriftingDescent(ImplicitDescent):
         effects[self.period_slots :, 1] *= DAY_PENALTY
         slopes = Side(padded_zeros(data.user_count, model.factors), np.zeros_like(self.users.terms))
         self.drift = Drift(slopes, _offsets(ratings)[sources], slots, effects)
-        self.leverage = 1 + float(np.abs(self.drift.offsets).max()) ** 2
         self.learned += [*slopes, effects]
 
     def scorer(self, squared_error: float) -> RatingScorer:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -53,3 +55,9 @@ def test_the_raw_svd_is_the_textbook_one(rank):
     expected = (u[:, :rank] * s[:rank] @ vt[:rank]).clip(matrix.min(), matrix.max())
     served = [ask(recommender, data.history(user), range(9)) for user in range(12)]
     np.testing.assert_allclose(served, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", CLASSIC)
+def test_every_setting_is_in_the_manual(name):
+    manual = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
+    assert not [key for key in type(build_model(name)).model_fields if f"`{key}`" not in manual]

@@ -8,7 +8,7 @@ from app.models.factors import counts_of
 from app.models.funk_svd import FunkSVD
 from app.models.registry import build_model
 from app.models.sgd_blocks import deal
-from app.models.sgd_steps import BIAS, BIAS_KEPT, KEPT, RATE
+from app.models.sgd_steps import BIAS, BIAS_PULL, PULL, RATE, SLOPE_STRICTNESS
 from app.models.svdpp import SVDpp
 from app.models.time_svdpp import TimeSVDpp
 from tests.models.served import (
@@ -25,41 +25,43 @@ from tests.models.served import (
 OVERFITTING = {"learning_rate": 0.03, "penalty": 0, "epochs": 60}
 
 
-def reference_sweep(descent, batch_size):
+def reference_sweep(descent):
     """The update rules in plain NumPy, on the descent's own arrays."""
-    (p, users), (q, items), drift = descent.users, descent.items, descent.drift
-    centres = np.zeros_like(p) if descent.centres is None else descent.centres
-    rows, squares = descent.blocks.rows.tolist(), 0
+    users, starts, ends, items, targets = descent.blocks.batches
+    (vectors, terms), drift, squares = descent.items, descent.drift, 0
+    for user, start, end in zip(users, starts, ends, strict=True):
+        span, rated = slice(start, end), items[start:end]
+        p, own = descent.users.vectors[user], descent.users.terms[user]
+        slope, lean = (side[user] for side in drift.slopes) if drift else (p * 0, own * 0)
+        offsets = drift.offsets[span] if drift else np.zeros(len(rated))
+        q, now = vectors[rated], p + offsets[:, None] * slope
+        errors = targets[span] - own[BIAS] - offsets * lean[BIAS] - terms[rated, BIAS]
+        errors -= (now * q).sum(axis=1) + (
+            drift.effects[drift.slots[span], 0].sum(1) if drift else 0
+        )
+        squares += errors @ errors
 
-    def now(n, u):
-        return p[u] + (drift.offsets[n] * drift.slopes.vectors[u] if drift else 0)
+        rates = np.minimum(terms[rated, RATE], 1 / (1 + p @ p))
+        vectors[rated] += (rates * errors)[:, None] * now - terms[rated, PULL, None] * q
+        pulled = terms[rated, BIAS_PULL] * terms[rated, BIAS]
+        terms[rated, BIAS] += descent.biased * rates * errors - pulled
+        for slots, error, rate in zip(
+            drift.slots[span] if drift else (), errors, rates, strict=False
+        ):
+            steps = np.array([rate, own[RATE] / (1 + own[RATE] * len(rated))])
+            biases, penalties = drift.effects[slots].T
+            drift.effects[slots, 0] = (biases + steps * error) / (1 + steps * penalties)
 
-    def error(n, u, i, target):
-        if drift:
-            target -= drift.offsets[n] * drift.slopes.terms[u, BIAS]
-            target -= drift.effects[drift.slots[n], 0].sum()
-        return target - users[u, BIAS] - items[i, BIAS] - now(n, u) @ q[i]
-
-    def move_bias(terms, step):
-        terms[BIAS] = terms[BIAS_KEPT] * terms[BIAS] + step
-
-    for first in range(0, len(rows), batch_size):
-        batch = list(enumerate(rows[first : first + batch_size], first))
-        for (n, (u, i, _)), e in zip(batch, [error(n, *row) for n, row in batch], strict=True):
-            squares += e * e
-            before, rates = now(n, u), np.array([items[i, RATE], users[u, RATE]])
-            p[u] = centres[u] + users[u, KEPT] * (p[u] - centres[u]) + rates[1] * e * q[i]
-            if drift:
-                (slopes, terms), step = drift.slopes, rates[1] * e * drift.offsets[n]
-                slopes[u] = terms[u, KEPT] * slopes[u] + step * q[i]
-                move_bias(terms[u], step)
-                biases, penalties = drift.effects[drift.slots[n]].T
-                drift.effects[drift.slots[n], 0] = (biases + rates * e) / (1 + rates * penalties)
-            q[i] = items[i, KEPT] * q[i] + rates[0] * e * before
-            if descent.biased:
-                move_bias(items[i], rates[0] * e)
-                move_bias(users[u], rates[1] * e)
-    return np.sqrt(squares / len(rows))
+        design = np.column_stack([q, np.full(len(q), descent.biased)])
+        gradients = np.array([errors, errors * offsets]) @ design
+        steps = gradients / (1 / own[RATE] + (gradients**2).sum() / (errors @ errors))
+        pulls = np.minimum(np.outer([1, SLOPE_STRICTNESS], len(rated) * own[[PULL, BIAS_PULL]]), 1)
+        centre = 0 if descent.centres is None else descent.centres[user]
+        p += steps[0, :-1] - pulls[0, 0] * (p - centre)
+        slope += steps[1, :-1] - pulls[1, 0] * slope
+        own[BIAS] += steps[0, -1] - pulls[0, 1] * own[BIAS]
+        lean[BIAS] += steps[1, -1] - pulls[1, 1] * lean[BIAS]
+    return np.sqrt(squares / len(items))
 
 
 @pytest.mark.parametrize("batch_size", [1, 7])
@@ -69,29 +71,33 @@ def test_an_epoch_matches_numpy(kind, batch_size):
     ours, plain = (model.start(synthetic_ratings(500, 50, 40)) for _ in range(2))
     for descent in ours, plain:
         descent.learn(descent.blocks, 0)
-    assert ours.sweep(ours.blocks, True) == pytest.approx(reference_sweep(plain, batch_size), 1e-4)
+    assert ours.sweep(ours.blocks, True) == pytest.approx(reference_sweep(plain), 1e-4)
     for found, expected in zip(ours.learned, plain.learned, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_an_epoch_takes_each_row_once_and_a_turn_shares_no_user_or_item():
     data, rng = synthetic_ratings(170_000, 1500, 500), np.random.default_rng(0)
-    blocks = deal(data, data.values, counts_of(data)[1], rng)
+    blocks = deal(data, data.values, counts_of(data)[1], 8, rng)
+    users, starts, ends, items, targets = blocks.batches
+    assert set(ends - starts) == set(range(1, 9))
     np.testing.assert_array_equal(np.sort(blocks.sources), np.arange(len(data)))
-    for field, column in ("user", data.users), ("item", data.items), ("target", data.values):
-        np.testing.assert_array_equal(blocks.rows[field], column[blocks.sources])
-    assert np.mean(np.diff(blocks.sources.astype(int)) > 0) == pytest.approx(0.5, abs=0.01)
+    users = np.repeat(users, ends - starts)
+    for dealt, column in (users, data.users), (items, data.items), (targets, data.values):
+        np.testing.assert_array_equal(dealt, column[blocks.sources])
+    assert np.mean(np.diff(blocks.sources) > 0) == pytest.approx(0.5, abs=0.02)
 
-    runs, edges = blocks.plan(100, rng)
-    assert not np.array_equal(runs, blocks.plan(100, rng)[0])
+    runs, edges = blocks.plan(rng)
+    assert not np.array_equal(runs, blocks.plan(rng)[0])
     taken = [
-        np.concatenate([np.arange(*run) for run in part]) for part in np.split(runs, edges[1:-1])
+        np.concatenate([np.arange(starts[first], ends[last - 1]) for first, last in block])
+        for block in np.split(runs, edges[1:-1])
     ]
     np.testing.assert_array_equal(np.sort(np.concatenate(taken)), np.arange(len(data)))
     assert len(taken) == 4
     for one, other in taken[:2], taken[2:]:
-        for field in "user", "item":
-            assert not np.intersect1d(blocks.rows[field][one], blocks.rows[field][other]).size
+        for column in users, items:
+            assert not np.intersect1d(column[one], column[other]).size
 
 
 @pytest.mark.parametrize("name", ["funk-svd", "bias-svd", "svdpp", "time-svdpp"])
