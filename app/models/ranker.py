@@ -9,10 +9,9 @@ from app.data.arrays import Doubles
 from app.data.feedback import TrainingData
 from app.data.progress import Progress, quiet
 from app.models.base import scale_of
-from app.models.ranker_parts import Parts, with_tags
+from app.models.ranker_parts import Parts
 from app.scoring.relevance import Links, Ranker
 from app.scoring.signals import Grading, Signals, signals_of
-from app.scoring.vectors import ItemVectors
 
 FEWEST_JUDGES, MOST_JUDGES, MOST_JUDGED_ROWS = 30, 3000, 150_000
 JUDGED_LENGTH = 30  # longer than most lists, which steadies the score
@@ -27,7 +26,7 @@ LADDERS: dict[str, list[float]] = {
     "novelty": [-0.15, 0, 0.1, 0.2],
     "tail": [0.4, 1, 2],
     "factors": [0.1, 0.5, 1.5],
-    "popularity": [0.03, 0.15, 0.4],
+    "popularity": [0.03, 0.15, 0.4, 0.8],
 }
 NEED_ORDER = ("recency", "sequence", "trend")
 
@@ -57,9 +56,10 @@ def fit_ranker(data: TrainingData, settings: RankerSettings, progress: Progress 
     parts = Parts(signals_of(data.rows, data.user_starts, grading), data.item_count)
     progress("Fitting lists", 0.6)
     ranker = _assemble(parts, settings)
-    vectors = with_tags(ranker.vectors, data.item_tags)
+    ranker.grading = grading
+    ranker.vectors.tag_names, ranker.vectors.tag_rows = parts.tag_rows(data.item_tags)
     progress("Fitting lists", 1)
-    return Ranker(vectors, ranker.links, grading, ranker.recency)
+    return ranker
 
 
 def choose_settings(data: TrainingData, progress: Progress = quiet) -> RankerSettings:
@@ -100,22 +100,20 @@ def _grading(data: TrainingData) -> Grading:
 
 
 def _assemble(parts: Parts, settings: RankerSettings) -> Ranker:
-    ridge = settings.penalty * parts.usual_penalty, settings.sequence
-    links = parts.pairs.head_links(*ridge) + settings.tail * parts.pairs.tail_links(*ridge)
+    ridge = parts.ridge(settings.penalty * parts.usual_penalty)
+    links = ridge.links(settings.sequence, settings.tail)
     rarity = (parts.support[parts.pairs.head].mean() + 5) / (parts.support + 5)
     favour = (parts.trend**settings.trend * rarity**settings.novelty).astype(np.float32)
     weights = links.data * favour[links.indices]
-    factors = parts.factors * settings.factors**0.5
-    untagged = np.zeros(1 + factors.shape[1], np.float32)
     return Ranker(
-        ItemVectors(settings.popularity * parts.popularity, factors, parts.support, untagged),
+        parts.vectors(settings.popularity, settings.factors),
         Links(links.indptr.astype(np.int64), links.indices.astype(np.int32), weights),
         recency=settings.recency,
     )
 
 
 class _Trial:
-    """Hides the latest fifth of some users' items, which is a random fifth where times are equal."""
+    """Hides the latest fifth of some users' items: a random fifth, where times are equal."""
 
     def __init__(self, signals: Signals) -> None:
         starts, items, weights = signals.starts, signals.items, signals.weights
@@ -125,7 +123,9 @@ class _Trial:
         hidden = np.zeros_like(lengths)
         hidden[judges] = np.maximum(lengths[judges] // 5, 1)
 
-        liked_from = 0.99 * weights.sum(where=weights > 0) / max(np.count_nonzero(weights > 0), 1)
+        # Liked is at least the usual weight: purchases among views, or views where all are views.
+        positive = weights > 0
+        liked_from = 0.99 * weights[positive].sum(dtype=float) / max(positive.sum(), 1)
         shown = np.ones(len(items), np.bool_)
         self.wanted = {}
         for user in judges.tolist():
@@ -135,8 +135,10 @@ class _Trial:
             later[:] = np.maximum(later - hidden[user], 0)
             if len(liked := items[rows][weights[rows] > liked_from]):
                 self.wanted[user] = set(liked.tolist())
-        shown_starts = starts - np.cumsum([0, *hidden])
-        self.known = Signals(shown_starts, *(column[shown] for column in signals[1:]))
+        shown_starts = starts - np.append(0, np.cumsum(hidden))
+        self.known = Signals(
+            shown_starts, items[shown], weights[shown], signals.ages[shown], signals.times[shown]
+        )
 
     def scores(self, ranker: Ranker) -> Doubles:
         """The NDCG of each judge's list."""

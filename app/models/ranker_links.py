@@ -1,7 +1,6 @@
 """Links between items: a ridge regression among the most used, and neighbours for the rest."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property
 
 import numpy as np
 import scipy.linalg
@@ -32,7 +31,7 @@ class Pairs:
         """`matrix` is `X`: users by items, positive, with its entries in the signals' order."""
         count = matrix.shape[1]
         self.squares = np.bincount(matrix.indices, matrix.data**2, count).astype(np.float32)
-        used = min(np.count_nonzero(self.squares), head_size(matrix.nnz))
+        used = min(int(np.count_nonzero(self.squares)), head_size(matrix.nnz))
         self.head = np.sort(np.argsort(-self.squares, kind="stable")[:used]).astype(np.int32)
         places = np.full(count, -1, np.int32)
         places[self.head] = np.arange(used)
@@ -45,13 +44,13 @@ class Pairs:
         by_item = sp.csr_array((entries, matrix.indices, matrix.indptr), matrix.shape).tocsc()
         closeness = (self.squares + NEIGHBOUR_SHRINKAGE) ** -0.5
         decay = np.exp(-np.arange(4 * SEQUENCE_REACH, dtype=np.float32) / SEQUENCE_REACH)
+        columns = by_item.indptr.astype(np.int64), by_item.indices, by_item.data
         shares = 4 * thread_count()
 
         def count_pairs(share: int) -> None:
             _count_pairs(
                 np.arange(share, count, shares),
-                (by_item.indptr.astype(np.int64), by_item.indices.astype("i4", copy=False)),
-                by_item.data,
+                columns,
                 (signals.starts, signals.items, matrix.data, signals.ages),
                 (places, closeness, decay),
                 (self.together, self.following, self.neighbours, self.neighbour_counts),
@@ -61,69 +60,84 @@ class Pairs:
         pairs = self.together.sum(dtype=np.float64) - self.squares[self.head].sum(dtype=np.float64)
         ordered_pairs = self.following.sum(dtype=np.float64)
         self.is_ordered = bool(ordered_pairs > 0)
-        self._order_gain = float(max(pairs / ordered_pairs, 1)) if self.is_ordered else 0.0
-        self._inverse = lru_cache(2)(self._inverse_for)
-        self._onward = lru_cache(1)(self._onward_for)
-        self.head_links: Callable[[float, float], sp.csr_array[np.float32]]
-        self.head_links = lru_cache(3)(self._head_links)
+        # Q counts only pairs that are close in time. This brings it to the size of G.
+        self.order_gain = float(max(pairs / ordered_pairs, 1)) if self.is_ordered else 0.0
 
-    def tail_links(self, penalty: float, sequence: float) -> "sp.csr_array[np.float32]":
-        """Each neighbour's own ridge weight, damped where several would predict the same users."""
-        count, width = self.neighbours.shape
-        together, following = self.neighbour_counts
-        weights = (1 - sequence) * together + sequence * self._order_gain * following
-        weights /= self.squares[:, None] + penalty
-        starts = np.arange(count + 1) * width
-        links = sp.csr_array((weights.ravel(), self.neighbours.ravel(), starts), (count, count))
-        damping = self.squares / (self.squares + links.T @ self.squares + 1e-9)
-        links.data *= damping[links.indices]
-        return links
 
-    def _head_links(self, penalty: float, sequence: float) -> "sp.csr_array[np.float32]":
-        """Minimises `|Y - X B|² + penalty |B|²` with a zero diagonal, where `XᵀY` mixes G and Q."""
-        inverse, size = self._inverse(penalty), len(self.head)
+class Ridge:
+    """Links for one penalty. They predict a mix of G and Q, of which `sequence` is Q's share."""
+
+    def __init__(self, pairs: Pairs, penalty: float) -> None:
+        self.pairs, self.penalty = pairs, penalty
+        self._heads: dict[float, sp.csr_array[np.float32]] = {}
+
+    def links(self, sequence: float, tail: float) -> "sp.csr_array[np.float32]":
+        if sequence not in self._heads:
+            self._heads[sequence] = self._head_links(sequence)
+        links = self._heads[sequence] + self._tail_links(sequence, tail)
+        return links.astype(np.float32, copy=False)
+
+    def _head_links(self, sequence: float) -> "sp.csr_array[np.float32]":
+        """The strongest entries of the `B` that minimises `|Y - X B|² + penalty |B|²`.
+
+        Its diagonal is held at zero, so that no item predicts itself.
+        """
+        head, count, inverse = self.pairs.head, len(self.pairs.squares), self._inverse
         scales = np.float32(sequence - 1) / np.diag(inverse)
-        onward = self._onward(penalty) if sequence and self.is_ordered else None
-        width = min(HEAD_LINKS, size)
+        onward = self._onward if sequence and self.pairs.is_ordered else None
+        width = min(HEAD_LINKS, len(head))
 
         def strongest(start: int) -> tuple[Ints, Floats]:
             rows = slice(start, start + 128)
             weights = inverse[rows] * scales
             if onward is not None:
-                weights += sequence * self._order_gain * onward[rows]
+                weights += sequence * self.pairs.order_gain * onward[rows]
             np.fill_diagonal(weights[:, rows], 0)
             places = np.argpartition(-np.abs(weights), width - 1)[:, :width]
-            return self.head[places].ravel(), np.take_along_axis(weights, places, 1).ravel()
+            return head[places].ravel(), np.take_along_axis(weights, places, 1).ravel()
 
-        items, weights = zip(*in_parallel(strongest, range(0, size, 128)), strict=True)
-        starts = np.searchsorted(self.head, np.arange(len(self.squares) + 1)) * width
-        shape = len(self.squares), len(self.squares)
-        return sp.csr_array((np.concatenate(weights), np.concatenate(items), starts), shape)
+        items, weights = zip(*in_parallel(strongest, range(0, len(head), 128)), strict=True)
+        starts = np.searchsorted(head, np.arange(count + 1)).astype(np.int32) * width
+        entries = np.concatenate(weights), np.concatenate(items), starts
+        return sp.csr_array(entries, (count, count))
 
-    def _inverse_for(self, penalty: float) -> Floats:
-        matrix = self.together.copy()
-        matrix[np.diag_indices_from(matrix)] += penalty
-        inverse: Floats = scipy.linalg.inv(matrix.T, True, False, assume_a="pos").T
+    def _tail_links(self, sequence: float, scale: float) -> "sp.csr_array[np.float32]":
+        """Each neighbour's own ridge weight, damped where several would predict the same users."""
+        neighbours, squares = self.pairs.neighbours, self.pairs.squares
+        together, following = self.pairs.neighbour_counts
+        weights = (1 - sequence) * together + sequence * self.pairs.order_gain * following
+        weights /= squares[:, None] + self.penalty
+        count, width = neighbours.shape
+        starts = np.arange(count + 1, dtype=np.int32) * width
+        links = sp.csr_array((weights.ravel(), neighbours.ravel(), starts), (count, count))
+        damping = scale * squares / (squares + links.T @ squares + 1e-9)
+        links.data *= damping[links.indices]
+        return links
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        matrix = self.pairs.together.copy()
+        matrix[np.diag_indices_from(matrix)] += self.penalty
+        inverse: Floats = scipy.linalg.inv(matrix.T, overwrite_a=True, assume_a="pos").T
         return inverse
 
-    def _onward_for(self, penalty: float) -> Floats:
-        inverse = self._inverse(penalty)
-        weights: Floats = inverse @ self.following
-        weights -= inverse * (np.diag(weights) / np.diag(inverse))
+    @cached_property
+    def _onward(self) -> Floats:
+        weights: Floats = self._inverse @ self.pairs.following
+        weights -= self._inverse * np.divide(weights.diagonal(), self._inverse.diagonal())
         return weights
 
 
 @kernel
 def _count_pairs(
     sources: Longs,
-    by_item: tuple[Longs, Ints],
-    entries: Ints,
+    by_item: tuple[Longs, Ints, Ints],
     by_user: tuple[Longs, Ints, Floats, Floats],
     terms: tuple[Ints, Floats, Floats],
     results: tuple[Floats, Floats, Ints, Floats],
 ) -> None:
-    """Fills the rows of `sources`. `entries` says where each row of `by_item` is in `by_user`."""
-    item_starts, users = by_item
+    """Fills the rows of `sources`. `entries` leads from a row of `by_item` to one of `by_user`."""
+    item_starts, users, entries = by_item
     user_starts, items, weights, ages = by_user
     places, closeness, decay = terms
     head_together, head_following, neighbours, neighbour_counts = results

@@ -1,18 +1,21 @@
 """The parts of a ranker that are counted once, whatever its settings."""
 
 from collections.abc import Sequence
+from functools import lru_cache, partial
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
 
 from app.data.arrays import Floats
-from app.models.ranker_links import Pairs
+from app.models.ranker_links import Pairs, Ridge
 from app.models.tags import TAG_PENALTY, tag_matrix
 from app.scoring.signals import Signals
 from app.scoring.vectors import ItemVectors
 
 RANK = 32
 HEAD_FACTORS = 0.3  # links already say most of what the head's factors would
+FEW_USERS = 5.0  # what so few users say about an item is half believed
 FAINTEST = 0.05  # even a dislike shows what a user comes across
 _SPARE_RANK, _POWER_STEPS = 8, 3
 _TIME_SAMPLE = 10_000
@@ -25,19 +28,22 @@ class Parts:
         self.popularity, self.trend = _popularity(signals, item_count)
         matrix = _matrix(signals, item_count)
         self.pairs = Pairs(signals, matrix)
+        self.ridge = lru_cache(2)(partial(Ridge, self.pairs))
         self.factors = _factors(matrix, self.usual_penalty)
-        self.factors[self.pairs.head] *= HEAD_FACTORS
+        self.factors *= (self.support / (self.support + FEW_USERS))[:, None]
 
+    def vectors(self, popularity: float, factor_weight: float) -> ItemVectors:
+        factors = self.factors * factor_weight**0.5
+        factors[self.pairs.head] *= HEAD_FACTORS
+        untagged = np.zeros(1 + factors.shape[1], np.float32)
+        return ItemVectors(popularity * self.popularity, factors, self.support, untagged)
 
-def with_tags(vectors: ItemVectors, item_tags: Sequence[tuple[str, ...]]) -> ItemVectors:
-    """Gives each tag the mean factors of its items. An item earns popularity only by feedback."""
-    learned = np.flatnonzero(vectors.support)
-    names, marks = tag_matrix([item_tags[item] for item in learned.tolist()])
-    means = marks.T @ vectors.factors[learned] / (marks.sum(axis=0)[:, None] + TAG_PENALTY)
-    rows = np.pad(means, ((0, 0), (1, 0))).astype(np.float32)
-    return ItemVectors(
-        vectors.base, vectors.factors, vectors.support, vectors.untagged, names, rows
-    )
+    def tag_rows(self, item_tags: Sequence[tuple[str, ...]]) -> tuple[list[str], Floats]:
+        """Each tag's mean factors, at full weight: a new item has no links, and no popularity."""
+        learned = np.flatnonzero(self.support)
+        names, marks = tag_matrix([item_tags[item] for item in learned.tolist()])
+        means = marks.T @ self.factors[learned] / (marks.sum(axis=0)[:, None] + TAG_PENALTY)
+        return names, np.pad(means, ((0, 0), (1, 0))).astype(np.float32)
 
 
 def _matrix(signals: Signals, item_count: int) -> "sp.csr_array[np.float32]":
@@ -69,7 +75,7 @@ def _factors(matrix: "sp.csr_array[np.float32]", penalty: float) -> Floats:
     shape = matrix.shape[1], min(RANK + _SPARE_RANK, matrix.shape[1])
     basis = np.random.default_rng(0).standard_normal(shape, np.float32)
     for _ in range(_POWER_STEPS):
-        basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
+        basis = scipy.linalg.qr(matrix.T @ (matrix @ basis), mode="economic")[0]
     users = matrix @ basis
     squares, turn = np.linalg.eigh(users.T @ users)
     squares, turn = np.maximum(squares[-RANK:], 0), turn[:, -RANK:]

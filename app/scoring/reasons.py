@@ -1,15 +1,27 @@
-"""`because`: the items of a history that added most to each result's score."""
+"""Why each entry is in a list: its source, and the history's items that added most to its score."""
+
+from typing import Literal
 
 import numpy as np
 
-from app.data.arrays import Floats, Ints
+from app.data.arrays import Floats, Ints, Mask
 from app.data.feedback import History
 from app.scoring.jit import kernel
 from app.scoring.ratings import RatingScorer
 from app.scoring.relevance import Ranker, Taste
 from app.scoring.signals import MOST_SIGNALS
 
+Source = Literal["personal", "similar", "tags", "popular"]
+
 MOST_REASONS = 3
+
+
+def sources_of(by_feedback: Source, raised: Mask, support: Ints) -> list[Source]:
+    """An entry whose score nothing raised is there for its popularity."""
+    return [
+        "popular" if not is_raised else by_feedback if count else "tags"
+        for is_raised, count in zip(raised.tolist(), support.tolist(), strict=True)
+    ]
 
 
 def relevance_reasons(ranker: Ranker, taste: Taste, results: Ints) -> list[list[int]]:
@@ -27,8 +39,8 @@ def rating_reasons(scorer: RatingScorer, history: History, results: Ints) -> lis
     expected = vectors.base[rated.items] + factors @ scorer.prior_mean
     surprises = scorer.standardised(rated.values) - expected
     precision = scorer.prior_precision + step * (factors.T @ factors)
-    pulls = np.linalg.solve(precision, vectors.factors[results].T).T @ factors.T
-    return _reasons(pulls * surprises, surprises, np.ascontiguousarray(rated.items), results)
+    shares = np.linalg.solve(precision, vectors.factors[results].T).T @ (factors.T * surprises)
+    return _reasons(shares, surprises, np.ascontiguousarray(rated.items), results)
 
 
 def _reasons(shares: Floats, liking: Floats, items: Ints, results: Ints) -> list[list[int]]:

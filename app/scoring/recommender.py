@@ -12,19 +12,16 @@ from app.data.feedback import NO_HISTORY, History
 from app.scoring.catalogue import Catalogue, Filters
 from app.scoring.jit import kernel
 from app.scoring.ratings import UNKNOWN_ITEM, Estimates, Rater, RatingScorer
-from app.scoring.reasons import rating_reasons, relevance_reasons
+from app.scoring.reasons import Source as Source
+from app.scoring.reasons import rating_reasons, relevance_reasons, sources_of
 from app.scoring.relevance import Taste
+from app.scoring.similar import WELL_KNOWN, chosen_alike, rated_alike
 from app.scoring.snapshot import Snapshot
 
 Basis = Literal["personal", "item", "user", "global"]
 RankBy = Literal["relevance", "rating"]
-Source = Literal["personal", "similar", "tags", "popular"]
 
 LONG_HISTORY = 200  # a shorter one is summed for lists only when a list is asked for
-WELL_KNOWN = 20  # until this many users have had an item, its tags help to find similar ones
-SIMILAR_OVER_POPULAR = 50.0
-
-_ONE, _ZERO = np.ones(1, np.float32), np.zeros(1, np.float32)
 
 
 class ListQuery(NamedTuple):
@@ -33,6 +30,10 @@ class ListQuery(NamedTuple):
     filters: Filters = Filters()
     rank_by: RankBy = "relevance"
     explain: bool = False
+
+    @property
+    def page(self) -> slice:
+        return slice(self.offset, self.offset + self.n)
 
 
 class Listing(NamedTuple):
@@ -106,9 +107,10 @@ class Recommender:
         if query.rank_by == "rating" and self.ratings and profile.rater:
             return self._best_rated(self.ratings, profile, profile.rater, eligible, query)
         taste = profile.taste = profile.taste or self.ranker.taste(profile.history)
-        vectors = self.ranker.vectors
-        items, scores = _page(query, *self.ranker.top(taste, eligible, query.offset + query.n))
-        sources = _sources("personal", scores > vectors.base[items], vectors.support[items])
+        vectors, page = self.ranker.vectors, query.page
+        items, scores = self.ranker.top(taste, eligible, page.stop)
+        items, scores = items[page], scores[page]
+        sources = sources_of("personal", scores > vectors.base[items], vectors.support[items])
         because = relevance_reasons(self.ranker, taste, items) if query.explain else None
         return self._listing(profile, items, scores, sources, because)
 
@@ -120,17 +122,21 @@ class Recommender:
         eligible[item] = False
         scorer = self.ratings if query.rank_by == "rating" else None
         if scorer and _has_tastes(scorer) and scorer.vectors.support[item] >= WELL_KNOWN:
-            items, scores, sources = _rated_alike(scorer, item, eligible, query)
+            found = rated_alike(scorer, item, eligible, query.page)
         else:
-            items, scores, sources = self._chosen_alike(item, eligible, query)
+            found = chosen_alike(self.ranker, self.catalogue, item, eligible, query.page)
+        items, scores, sources = found
         because = [[item] for _ in sources] if query.explain else None
         return self._listing(self._nobody, items, scores, sources, because)
 
     def _best_rated(
         self, scorer: RatingScorer, profile: Profile, rater: Rater, eligible: Mask, query: ListQuery
     ) -> Listing:
-        vectors, terms = scorer.vectors, scorer.list_terms(rater, int(time.time()))
-        items, scores = _page(query, *vectors.top(*terms, eligible, query.offset + query.n))
+        vectors, page = scorer.vectors, query.page
+        items, scores = vectors.top(
+            *scorer.list_terms(rater, int(time.time())), eligible, page.stop
+        )
+        items, scores = items[page], scores[page]
         known: Source = "personal" if rater.count and _has_tastes(scorer) else "popular"
         sources: list[Source] = [
             known if support else "tags" if vectors.knows(self.catalogue.tags[item]) else "popular"
@@ -139,28 +145,6 @@ class Recommender:
         because = rating_reasons(scorer, profile.history, items) if query.explain else None
         scores = scorer.scale.mean + scorer.scale.spread * scores
         return self._listing(profile, items, scores, sources, because)
-
-    def _chosen_alike(
-        self, item: int, eligible: Mask, query: ListQuery
-    ) -> tuple[Ints, Floats, list[Source]]:
-        """The list for someone who has only this item. Shared tags count while it is rare."""
-        ranker, vectors, tags = self.ranker, self.ranker.vectors, self.catalogue.tags[item]
-        unit, offsets = SIMILAR_OVER_POPULAR * ranker.top_base, vectors.base
-        trust = min((int(vectors.support[item]) + 1) / WELL_KNOWN, 1) if tags else 1
-        if trust < 1:
-            shared = np.zeros(len(eligible), np.uint8)
-            for tag in tags:
-                shared += self.catalogue.tag_mask(tag).view(np.uint8)
-            offsets = shared * np.float32(unit * (1 - trust) / len(tags))
-            offsets += vectors.base[: len(offsets)]
-        taste = ranker.taste_for(np.array((item,), np.int32), _ONE, _ZERO, unit * trust)
-        best = vectors.top(offsets, taste.query, eligible, query.offset + query.n, taste.boosts)
-        items, scores = _page(query, *best)
-        base, support = vectors.base[items], vectors.support[items]
-        if trust < 1:  # tags take the credit where they gave most of the score
-            by_feedback = scores - offsets[items] > offsets[items] - base
-            support *= by_feedback & (vectors.support[item] > 0)
-        return items, scores / unit, _sources("similar", scores > base, support)
 
     def _listing(
         self,
@@ -182,32 +166,9 @@ class Recommender:
         return Listing(items, scores, ratings, sources, because)
 
 
-def _rated_alike(
-    scorer: RatingScorer, item: int, eligible: Mask, query: ListQuery
-) -> tuple[Ints, Floats, list[Source]]:
-    """By how much loving this item, instead of hating it, raises each predicted rating."""
-    vectors, (_, spread, lowest, highest) = scorer.vectors, scorer.scale
-    loved, hated = (scorer.fold_in(History.of([item], [0], [at], [0])) for at in (highest, lowest))
-    terms = np.zeros(len(eligible), np.float32), spread * (loved.vector - hated.vector)
-    items, scores = _page(query, *vectors.top(*terms, eligible, query.offset + query.n))
-    return items, scores, _sources("similar", np.ones(len(items), np.bool_), vectors.support[items])
-
-
 def _has_tastes(scorer: RatingScorer) -> bool:
     """Whether users differ by more than a bias, which leaves the order of items alone."""
-    return scorer.vectors.factors.shape[1] > 1
-
-
-def _page(query: ListQuery, items: Ints, scores: Floats) -> tuple[Ints, Floats]:
-    return (items[query.offset :], scores[query.offset :]) if query.offset else (items, scores)
-
-
-def _sources(by_feedback: Source, raised: Mask, support: Ints) -> list[Source]:
-    """An entry that nothing raised is there for its popularity."""
-    return [
-        "popular" if not is_raised else by_feedback if count else "tags"
-        for is_raised, count in zip(raised.tolist(), support.tolist(), strict=True)
-    ]
+    return len(scorer.prior_mean) > 1
 
 
 @kernel

@@ -91,8 +91,10 @@ class Ranker:
 
     @cached_property
     def _top_norm(self) -> float:
-        vectors = self.vectors
-        return float(vectors.norms.max(initial=0, where=vectors.support > 0))
+        """Of the learned items alone, so that it does not move with the catalogue."""
+        factors, support = self.vectors.factors, self.vectors.support
+        squares = np.einsum("ij,ij->i", factors, factors)
+        return float(squares[np.flatnonzero(support)].max(initial=0) ** 0.5)
 
 
 @kernel
@@ -144,7 +146,7 @@ def _sum_history(
         peak = max(peak, abs(amounts[n]))
     for k in range(len(query)):
         squares += query[k] * query[k]
-    scale = wanted_peak * strength / max(peak, np.sqrt(squares) * top_norm)
+    scale = float(wanted_peak * strength / max(peak, np.sqrt(squares) * top_norm))
     for k in range(len(query)):
         query[k] *= scale
     for n in range(len(weights)):
@@ -155,7 +157,7 @@ def _sum_history(
 
 @kernel
 def _largest(
-    rows: Ints, amounts: Floats, count: int, peak: float, wanted: int, scale: float
+    rows: Ints, amounts: Floats, count: int, peak: np.float32, wanted: int, scale: float
 ) -> tuple[Ints, Floats]:
     """About `wanted` of the first `count` entries, by a histogram of their sizes, and scaled."""
     levels, sizes = np.empty(count, np.int32), np.empty(_LEVELS + 1, np.int32)
@@ -163,8 +165,8 @@ def _largest(
         sizes[level] = 0
     for n in range(count):
         levels[n] = np.int32(np.sqrt(abs(amounts[n]) / peak) * np.float32(_LEVELS))
-    for level in levels:
-        sizes[level] += 1
+    for n in range(count):
+        sizes[levels[n]] += 1
     kept, lowest = 0, len(sizes)
     while kept < wanted and lowest > 1:
         lowest -= 1

@@ -15,7 +15,9 @@ _EVENT_WEIGHTS = (0.0, 0.3, 0.5, 1.0, -0.5)
 _PRIORITIES = (5, 1, 2, 3, 4)
 
 _LIKING_SLOPE = 0.4
-_LOWEST_WEIGHT = -0.3
+# Weights by how far a rating is from the mean towards `low`. A middling one still shows interest.
+_DEPTHS = (0.0, 0.3, 0.55, 1.0)
+_DEPTH_WEIGHTS = (1.0, 0.7, -0.05, -0.3)
 
 
 class Grading(NamedTuple):
@@ -101,8 +103,12 @@ def _grade(rating: float, low: float, mean: float, spread: float) -> float:
     if rating >= mean:
         return 1 + _LIKING_SLOPE * min((rating - mean) / spread, 2.0) if spread else 1.0
     if rating <= low:
-        return _LOWEST_WEIGHT
-    return 1 + (_LOWEST_WEIGHT - 1) * (mean - rating) / (mean - low)
+        return _DEPTH_WEIGHTS[-1]
+    depth, knot = (mean - rating) / (mean - low), 1
+    while depth > _DEPTHS[knot] and knot < len(_DEPTHS) - 1:
+        knot += 1
+    share = (_DEPTHS[knot] - depth) / (_DEPTHS[knot] - _DEPTHS[knot - 1])
+    return share * _DEPTH_WEIGHTS[knot - 1] + (1 - share) * _DEPTH_WEIGHTS[knot]
 
 
 @kernel

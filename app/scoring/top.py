@@ -8,7 +8,8 @@ from app.data.arrays import Floats, Ints, Mask
 from app.scoring.jit import kernel
 from app.scoring.solve import dot
 
-_BLOCK = 128
+_BLOCK = 256
+_ROUNDING = np.float32(1e-4)
 
 
 class Boosts(NamedTuple):
@@ -25,7 +26,8 @@ NO_BOOSTS = Boosts(np.zeros(0, np.int32), np.zeros(0, np.float32))
 def top(
     offsets: Floats,
     factors: Floats,
-    norms: Floats,
+    frame: Floats,
+    radii: Floats,
     query: Floats,
     boosted: Ints,
     amounts: Floats,
@@ -34,7 +36,7 @@ def top(
 ) -> tuple[Ints, Floats]:
     """The best `n` eligible rows and their scores, best first. Ties go to the lower row.
 
-    It overwrites `eligible`.
+    `radii` holds the norms of `(factors - frame[0]) / frame[1]`. It overwrites `eligible`.
     """
     n = min(n, len(eligible))
     rows, scores = np.empty(n, np.int32), np.empty(n, np.float32)
@@ -53,25 +55,32 @@ def top(
                 _sink(rows, scores, n, row, score)
 
     # By Cauchy-Schwarz most rows cannot get in, and their factors are never read.
-    reach = np.float32(0)
+    shift = reach = np.float32(0)
     for k in range(len(query)):
-        reach += query[k] * query[k]
-    reach = np.sqrt(reach) * np.float32(1.0001)
-    hopeful = np.empty(_BLOCK, np.int32)
+        shift += query[k] * frame[0, k] + _ROUNDING * abs(query[k] * frame[0, k])
+        reach += (query[k] * frame[1, k]) ** 2
+    reach = np.sqrt(reach) * (np.float32(1) + _ROUNDING)
+    marks = np.empty(_BLOCK, np.uint8)
+    words = marks.view(np.uint64)
+    hopeful, hopes = np.empty(_BLOCK, np.int32), np.empty(_BLOCK, np.float32)
     for start in range(0, len(eligible), _BLOCK):
-        block = range(np.uint64(start), np.uint64(min(start + _BLOCK, len(eligible))))
-        worst, any_hope = scores[0], False
-        for at in block:
-            any_hope |= (offsets[at] + reach * norms[at] >= worst) & eligible[at]
-        if not any_hope:
-            continue
-        count = 0
-        for at in block:
-            hopeful[np.uint64(count)] = at
-            count += (offsets[at] + reach * norms[at] >= worst) & eligible[at]
+        size, first = min(_BLOCK, len(eligible) - start), np.uint64(start)
+        bar = scores[0] - shift - _ROUNDING * abs(scores[0])
+        for place in range(size):
+            at = first + np.uint64(place)
+            marks[place] = (offsets[at] + reach * radii[at] >= bar) & eligible[at]
+        for place in range(size, _BLOCK):
+            marks[place] = 0
+        count = np.uint64(0)
+        for word in range(len(words)):
+            if words[word]:
+                for place in range(8 * word, 8 * word + 8):
+                    hopeful[count] = start + place
+                    count += marks[np.uint64(place)]
         for place in range(count):
-            row = hopeful[place]
-            score = offsets[row] + dot(factors, row, query, 0)
+            hopes[place] = offsets[hopeful[place]] + dot(factors, hopeful[place], query, 0)
+        for place in range(count):
+            row, score = hopeful[place], hopes[place]
             if score >= scores[0] and _worse(rows[0], scores[0], row, score):
                 _sink(rows, scores, n, row, score)
 

@@ -1,0 +1,79 @@
+"""Items like a given one. Each function gives a `page` of items, scores and sources."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.arrays import Floats, Ints, Mask
+from app.data.feedback import History, Kind
+from app.scoring.catalogue import Catalogue
+from app.scoring.jit import kernel
+from app.scoring.ratings import RatingScorer
+from app.scoring.reasons import Source, sources_of
+from app.scoring.relevance import Ranker
+from app.scoring.solve import dot
+
+WELL_KNOWN = 20  # until this many users have had an item, tags stand in for its feedback
+LIKENESS_OVER_POPULARITY = 50.0
+
+_LEAST_LIKENESS = 0.25
+_LIKED, _NEWEST = np.ones(1, np.float32), np.zeros(1, np.float32)
+
+
+def chosen_alike(
+    ranker: Ranker, catalogue: Catalogue, item: int, eligible: Mask, page: slice
+) -> tuple[Ints, Floats, list[Source]]:
+    """By the item's links and factors. The rarer it is, the more its tags decide instead."""
+    vectors, tags = ranker.vectors, catalogue.tags[item]
+    unit, offsets = LIKENESS_OVER_POPULARITY * ranker.top_base, vectors.base
+    trust = min((int(vectors.support[item]) + 1) / WELL_KNOWN, 1) if tags else 1
+    shared = np.zeros(len(eligible) if tags else 0, np.uint8)
+    for tag in tags:
+        shared += catalogue.tag_mask(tag).view(np.uint8)
+    if trust < 1:
+        offsets = shared * np.float32(unit * (1 - trust) / len(tags))
+        offsets += vectors.base[: len(offsets)]
+    taste = ranker.taste_for(np.array((item,), np.int32), _LIKED, _NEWEST, unit * trust)
+    _damp_unlike(*taste.boosts, vectors.factors, vectors.support, item, shared, len(tags))
+    items, scores = vectors.top(offsets, taste.query, eligible, page.stop, taste.boosts)
+    items, scores = items[page], scores[page]
+
+    base, by_feedback = vectors.base[items], vectors.support[items]
+    if trust < 1:  # tags take the credit where they gave most of the score
+        tagged = offsets[items]
+        by_feedback *= (scores - tagged > tagged - base) & (vectors.support[item] > 0)
+    return items, scores / unit, sources_of("similar", scores > base, by_feedback)
+
+
+def rated_alike(
+    scorer: RatingScorer, item: int, eligible: Mask, page: slice
+) -> tuple[Ints, Floats, list[Source]]:
+    """By how much loving the item, instead of hating it, raises each predicted rating."""
+    vectors, (_, spread, lowest, highest) = scorer.vectors, scorer.scale
+    loved, hated = (
+        scorer.fold_in(History.of([item], [Kind.RATING], [rating], [0])).vector
+        for rating in (highest, lowest)
+    )
+    offsets = np.zeros(len(eligible), np.float32)
+    items, scores = vectors.top(offsets, spread * (loved - hated), eligible, page.stop)
+    items, scores = items[page], scores[page]
+    return items, scores, sources_of("similar", scores > 0, vectors.support[items])
+
+
+@kernel
+def _damp_unlike(
+    rows: Ints,
+    amounts: Floats,
+    factors: Floats,
+    support: Ints,
+    item: int,
+    shared: NDArray[np.uint8],
+    tag_count: int,
+) -> None:
+    """Links also lead to bestsellers and to whatever came next, which does not make those alike."""
+    own = dot(factors, item, factors, item)
+    for n, row in enumerate(rows):
+        lengths = np.sqrt(own * dot(factors, row, factors, row)) + 1e-20
+        cosine = max(dot(factors, item, factors, row) / lengths, _LEAST_LIKENESS)
+        amounts[n] *= cosine * np.sqrt(min(support[item] / support[row], 1.0))
+        if row < len(shared):
+            amounts[n] *= max(np.sqrt(shared[row] / tag_count), _LEAST_LIKENESS)
