@@ -18,7 +18,7 @@ from app.scoring.snapshot import Snapshot
 from benchmarks.result import Result, best_seconds
 
 FACTORS, EPOCHS = 64, 20
-OUR_RUNS = 5
+OUR_RUNS = 10  # they are short, so one pause of the machine can cover several
 SVDPP_ROWS = 100_000
 BELOW_CMFREC = 0.985  # on MovieLens 1M, this makes the goal 0.846
 

@@ -7,6 +7,7 @@ from app.data.arrays import Floats, Longs
 from app.data.errors import TrainingFailed
 from app.data.feedback import TrainingData
 from app.models.base import Model
+from app.scoring.solve import accumulate
 
 BIAS_PENALTY = 3.0  # a bias shrinks as if it had this many more ratings that showed none
 LEAST_VARIANCE = 0.01  # of users' vectors, shared among the directions, however alike they are
@@ -62,16 +63,18 @@ def prior_of(vectors: Floats, counts: Longs, squared_error: float) -> tuple[Floa
     Users with more ratings count for more, as their vectors are shrunk less. Training's mean
     `squared_error` understates the noise, so it is moved toward the ratings' whole variance.
     """
-    # In float64, so that how BLAS shares out the sums is lost in the last rounding.
-    weights = np.sqrt(counts) / np.sqrt(counts).sum()
+    weights = (np.sqrt(counts) / np.sqrt(counts).sum()).astype(np.float32)
     mean = np.einsum("i,ij->j", weights, vectors)
-    covariance = np.eye(len(mean)) * LEAST_VARIANCE / len(mean)
+    size = len(mean)
+    covariance = np.eye(size) * LEAST_VARIANCE / size
+    # Not by BLAS, whose sums depend on its threads, and whose threads go on spinning afterwards.
     for start in range(0, len(vectors), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        scaled = (vectors[part] - mean) * np.sqrt(weights[part, None])
-        covariance += scaled.T @ scaled
+        part, shares = vectors[start : start + _CHUNK] - mean, weights[start : start + _CHUNK]
+        sums, rows = np.zeros((size, size), np.float32), np.arange(len(part), dtype=np.int32)
+        accumulate(sums, np.zeros_like(mean), part, rows, shares, shares)
+        covariance += np.triu(sums) + np.triu(sums, 1).T
     noise = 0.75 * squared_error + 0.25
-    return mean.astype(np.float32), (noise * np.linalg.inv(covariance)).astype(np.float32)
+    return mean, (noise * np.linalg.inv(covariance)).astype(np.float32)
 
 
 def with_ones(factors: Floats) -> Floats:

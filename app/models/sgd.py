@@ -55,7 +55,7 @@ class SGDModel(FactorModel):
     )
     shuffle: bool = Field(True, description="Take the ratings in a new order in each epoch.")
     batch_size: int = Field(
-        32, ge=1, le=65_536, description="The most ratings of one user that make one step."
+        64, ge=1, le=65_536, description="The most ratings of one user that make one step."
     )
     patience: int | None = Field(
         None,

@@ -14,7 +14,7 @@ from app.data.feedback import TrainingData
 from app.scoring.jit import in_parallel, kernel
 
 # More blocks would keep more threads busy, but make them wait more often, and batches shorter.
-LEAST_BLOCK_ROWS = 40_000
+LEAST_BLOCK_ROWS = 100_000
 LEAST_MEAN_BATCH = 4
 MOST_SIDE = 8
 # Batches are shuffled in short runs, so that memory is still read in sequence.

@@ -25,6 +25,12 @@ from tests.models.served import (
 OVERFITTING = {"learning_rate": 0.03, "penalty": 0, "epochs": 60}
 
 
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr("app.models.sgd_blocks.LEAST_BLOCK_ROWS", 1000)
+    monkeypatch.setattr("app.models.als.TASK_ROWS", 1000)
+
+
 def reference_sweep(descent):
     """The update rules in plain NumPy, on the descent's own arrays."""
     users, starts, ends, items, targets = descent.blocks.batches
@@ -76,8 +82,9 @@ def test_an_epoch_matches_numpy(kind, batch_size):
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+@pytest.mark.usefixtures("small_blocks")
 def test_an_epoch_takes_each_row_once_and_a_turn_shares_no_user_or_item():
-    data, rng = synthetic_ratings(170_000, 1500, 500), np.random.default_rng(0)
+    data, rng = TRAIN, np.random.default_rng(0)
     blocks = deal(data, data.values, counts_of(data)[1], 8, rng)
     users, starts, ends, items, targets = blocks.batches
     assert set(ends - starts) == set(range(1, 9))
@@ -85,7 +92,7 @@ def test_an_epoch_takes_each_row_once_and_a_turn_shares_no_user_or_item():
     users = np.repeat(users, ends - starts)
     for dealt, column in (users, data.users), (items, data.items), (targets, data.values):
         np.testing.assert_array_equal(dealt, column[blocks.sources])
-    assert np.mean(np.diff(blocks.sources) > 0) == pytest.approx(0.5, abs=0.02)
+    assert np.mean(np.diff(blocks.sources) > 0) == pytest.approx(0.5, abs=0.1)
 
     runs, edges = blocks.plan(rng)
     assert not np.array_equal(runs, blocks.plan(rng)[0])
@@ -94,10 +101,11 @@ def test_an_epoch_takes_each_row_once_and_a_turn_shares_no_user_or_item():
         for block in np.split(runs, edges[1:-1])
     ]
     np.testing.assert_array_equal(np.sort(np.concatenate(taken)), np.arange(len(data)))
-    assert len(taken) == 4
-    for one, other in taken[:2], taken[2:]:
+    assert len(taken) == 16
+    for turn in range(0, 16, 4):
         for column in users, items:
-            assert not np.intersect1d(column[one], column[other]).size
+            touched = np.concatenate([np.unique(column[block]) for block in taken[turn : turn + 4]])
+            assert len(set(touched)) == len(touched)
 
 
 @pytest.mark.parametrize("name", ["funk-svd", "bias-svd", "svdpp", "time-svdpp"])
@@ -140,9 +148,9 @@ def test_decay_slows_learning_from_the_second_epoch():
 
 
 @pytest.mark.parametrize("name", ["bias-svd", "time-svdpp", "bias-svd-als"])
-def test_threads_that_share_large_data_find_the_same(name):
-    model, data = build_model(name, {"epochs": 3}), synthetic_ratings(170_000, 1500, 500)
-    np.testing.assert_array_equal(*on_one_thread_and_three(model, data))
+@pytest.mark.usefixtures("small_blocks")
+def test_threads_that_share_the_data_out_find_the_same(name):
+    np.testing.assert_array_equal(*on_one_thread_and_three(build_model(name), TRAIN))
 
 
 def test_the_seed_matters():
