@@ -14,6 +14,7 @@ from app.api.dashboard import add_dashboard
 from app.api.middleware import Envelope
 from app.api.problems import MEDIA_TYPE, ProblemDetails, handle_error
 from app.api.routing import Route
+from app.data.collector import collect_less_often
 from app.data.errors import PredilectError
 from app.service.logs import start_logging
 from app.service.service import Service
@@ -51,6 +52,7 @@ def create_app(settings: Settings) -> FastAPI:
         summary="Post ratings and events; get recommendations and predicted ratings.",
         version=version("predilect"),
         lifespan=lifespan,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # spans would hold ids
         redirect_slashes=False,
         redoc_url=None,
         static_url="/docs/static",
@@ -67,6 +69,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 def app_for_worker() -> FastAPI:
     """What uvicorn calls in each worker process."""
+    collect_less_often()
     settings = load_settings()
     start_logging(settings.log_format)
     return create_app(settings)

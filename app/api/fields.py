@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import ConfigDict, Discriminator, Field, PlainValidator, Tag, WithJsonSchema
 
 from app.api.routing import Parameters
 from app.data import fields
-from app.data.arrays import Floats
 
 MOST_ROWS = 10_000
 MOST_LISTED = 1000
@@ -59,6 +60,6 @@ class Paging(Parameters):
     offset: int = Field(0, ge=0, le=MOST_OFFSET, description="How many to skip.")
 
 
-def rounded(values: Floats, places: int = 4) -> list[float]:
-    numbers: list[float] = values.astype(float).round(places).tolist()
-    return numbers
+def rounded(values: ArrayLike, places: int = 4) -> Any:
+    """As nested lists of floats. It is `np.round`, at a third of the cost for a few values."""
+    return (np.rint(np.array(values, np.float64) * 10.0**places) / 10.0**places).tolist()

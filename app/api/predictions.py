@@ -82,7 +82,7 @@ async def _predict(service: Service, pairs: Sequence[Pair]) -> tuple[list[Predic
     ratings: list[Any] = [None] * len(pairs)
     intervals: Any = ratings
     if estimates:
-        ratings, lows, highs = map(rounded, estimates)
+        ratings, lows, highs = rounded(estimates)
         intervals = zip(lows, highs, strict=True)
     predictions: list[Prediction] = [
         {

@@ -9,6 +9,7 @@ and takes a fraction of the time of FastAPI's own field-by-field pass. An endpoi
 import codecs
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, get_origin, get_type_hints
 from urllib.parse import parse_qs, unquote
 
@@ -119,7 +120,8 @@ def _query_reader(model: type[BaseModel]) -> Callable[[bytes], BaseModel]:
         except ValidationError as error:
             raise invalid("query", error) from None
 
-    return read
+    remembered = lru_cache(256)(read)  # a site sends the same few short queries again and again
+    return lambda query_string: (remembered if len(query_string) < 200 else read)(query_string)
 
 
 class _Bodies:

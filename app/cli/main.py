@@ -8,6 +8,7 @@ from app.cli.shared import say
 from app.cli.train import train
 from app.cli.transfer import export, import_
 from app.cli.tune import tune
+from app.data.collector import collect_less_often
 from app.data.errors import PredilectError
 
 cli = Typer(
@@ -27,6 +28,7 @@ cli.command()(tune)
 
 
 def main() -> None:
+    collect_less_often()
     try:
         cli()
     except PredilectError as error:

@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 # Numba misses a change to a callee in another file, so such files name the cache's folder.
 _SHARED_SOURCE = b"".join(
-    Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "solve.py")
+    Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "lanes.py", "solve.py")
 )
 numba.config.CACHE_DIR = str(
     Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("predilect"))

@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
+from app.data.collector import collect_less_often
 from app.data.errors import PredilectError
 from app.data.progress import Progress, quiet
 
@@ -51,6 +52,7 @@ async def run_in_child(
 def _main(outbox: Connection, job: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    collect_less_often()
     os.nice(_NICENESS)
     with suppress(OSError):  # where memory runs out, Linux should end this process, not the server
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -1,6 +1,7 @@
 """The parts of a running server, and the background work that keeps them current."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -73,6 +74,7 @@ class Service:
         if not self.started.is_set():
             await self.live.catch_up(fresh)
             await asyncio.to_thread(warm_up)
+            gc.freeze()  # what is loaded by now stays, so no collection need look at it
             self.started.set()
             log.info("Ready")
         elif self.live.version is not None:

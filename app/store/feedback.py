@@ -9,7 +9,7 @@ from app.data.arrays import Doubles, Kinds, Longs, Mask
 from app.data.batch import KIND_SHIFT, ON_ARRIVAL, UNDATED, USER_SHIFT, Batch, slots, winners
 from app.data.feedback import Kind
 from app.data.fields import now_ms
-from app.store.bulk import append, each, pack, upsert
+from app.store.bulk import append_numbers, each, pack, upsert
 from app.store.changing import Counters, changing
 from app.store.database import BUSY_MS, Store
 from app.store.items import item_keys
@@ -24,15 +24,24 @@ _STORED = sa.select(_SLOT, feedback.c.value, feedback.c.time).where(
 )
 
 
-def write_feedback(store: Store, batch: Batch) -> Mask:
-    """Stores the batch whole or not at all. Marks the rows that won against any repeats."""
+def write_feedback(store: Store, batch: Batch, known_items: dict[str, int] | None = None) -> Mask:
+    """Stores the batch whole or not at all. Marks the rows that won against any repeats.
+
+    An item's key never changes, so a caller with many batches can keep them in `known_items`.
+    """
+    known_items = {} if known_items is None else known_items
+    batch_items = np.array([known_items.get(id, -1) for id in batch.item_ids], np.int64)
+    unknown = [batch.item_ids[place] for place in np.flatnonzero(batch_items < 0).tolist()]
     with changing(store) as (connection, counters):
         first_new_user = counters.user_keys
         keys = user_keys(connection, counters, batch.user_ids)
         row_users = keys[batch.users]
-        row_items = item_keys(connection, counters, batch.item_ids)[batch.items]
+        batch_items[batch_items < 0] = found = item_keys(connection, counters, unknown)
+        row_items = batch_items[batch.items]
         row_slots = slots(row_users, batch.kinds, row_items)
-        rows = winners(row_slots, batch.times)
+        rows = np.argsort(row_slots)
+        if not np.diff(row_slots[rows]).all():  # repeats are rare, and settling them is slow
+            rows = winners(row_slots, batch.times)
 
         may_exist = row_users[rows] < first_new_user
         exists, old_values, old_times = _stored(connection, row_slots[rows], may_exist)
@@ -41,7 +50,7 @@ def write_feedback(store: Store, batch: Batch) -> Mask:
         times = np.where(batch.times[rows] == ON_ARRIVAL, now_ms(), batch.times[rows])
         replaces = exists & wins & ((values != old_values) | (times != old_times))
         columns = row_users[rows], batch.kinds[rows], row_items[rows], values, times
-        append(connection, feedback, *(column[~exists].tolist() for column in columns))
+        append_numbers(connection, feedback, *(column[~exists] for column in columns))
         upsert(connection, feedback, *(column[replaces].tolist() for column in columns))
 
         changed = ~exists | replaces
@@ -54,6 +63,7 @@ def write_feedback(store: Store, batch: Batch) -> Mask:
         ids = [batch.user_ids[user] for user in touched.tolist()]
         _touch(connection, counters, keys[touched].tolist(), ids, _sums(places, added))
 
+    known_items.update(zip(unknown, found.tolist(), strict=True))
     stored = np.zeros(len(batch), np.bool_)
     stored[rows[wins]] = True
     return stored

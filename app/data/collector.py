@@ -1,0 +1,8 @@
+"""Tuning Python's garbage collector, which each kind of process does as it starts."""
+
+import gc
+
+
+def collect_less_often() -> None:
+    """By default it walks Numba's many objects over and over, and stalls large requests."""
+    gc.set_threshold(100_000)
