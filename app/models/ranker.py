@@ -25,7 +25,7 @@ LADDERS: dict[str, list[float]] = {
     "trend": [0, 0.5, 1, 2],
     "novelty": [-0.15, 0, 0.1, 0.2],
     "tail": [0.4, 1, 2],
-    "factors": [0.1, 0.5, 1.5],
+    "factors": [0.3, 1, 3],
     "popularity": [0.03, 0.15, 0.4, 0.8],
 }
 NEED_ORDER = ("recency", "sequence", "trend")
@@ -44,7 +44,7 @@ class RankerSettings(BaseModel):
     trend: float = Field(0.0, ge=0, le=4, description="How much links favour items used lately.")
     novelty: float = Field(0.0, ge=-1, le=1, description="How much links favour rarer items.")
     tail: float = Field(1.0, ge=0, le=100, description="Weight of the links of rare items.")
-    factors: float = Field(0.5, ge=0, le=100, description="Weight of the factors.")
+    factors: float = Field(1.0, ge=0, le=100, description="Weight of the factors.")
     popularity: float = Field(0.03, gt=0, le=100, description="Weight of popularity.")
 
 

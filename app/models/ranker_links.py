@@ -1,6 +1,7 @@
 """Links between items: a ridge regression among the most used, and neighbours for the rest."""
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import scipy.linalg
@@ -42,7 +43,7 @@ class Pairs:
         self.neighbour_counts = np.zeros((2, count, width), np.float32)
         entries = np.arange(matrix.nnz, dtype=np.int32)
         by_item = sp.csr_array((entries, matrix.indices, matrix.indptr), matrix.shape).tocsc()
-        closeness = (self.squares + NEIGHBOUR_SHRINKAGE) ** -0.5
+        self.closeness = (self.squares + NEIGHBOUR_SHRINKAGE) ** -0.5
         decay = np.exp(-np.arange(4 * SEQUENCE_REACH, dtype=np.float32) / SEQUENCE_REACH)
         columns = by_item.indptr.astype(np.int64), by_item.indices, by_item.data
         shares = 4 * thread_count()
@@ -52,7 +53,7 @@ class Pairs:
                 np.arange(share, count, shares),
                 columns,
                 (signals.starts, signals.items, matrix.data, signals.ages),
-                (places, closeness, decay),
+                (places, self.closeness, decay),
                 (self.together, self.following, self.neighbours, self.neighbour_counts),
             )
 
@@ -75,7 +76,7 @@ class Ridge:
         if sequence not in self._heads:
             self._heads[sequence] = self._head_links(sequence)
         links = self._heads[sequence] + self._tail_links(sequence, tail)
-        return links.astype(np.float32, copy=False)
+        return cast("sp.csr_array[np.float32]", links)
 
     def _head_links(self, sequence: float) -> "sp.csr_array[np.float32]":
         """The strongest entries of the `B` that minimises `|Y - X B|² + penalty |B|²`.

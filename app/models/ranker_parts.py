@@ -29,7 +29,9 @@ class Parts:
         matrix = _matrix(signals, item_count)
         self.pairs = Pairs(signals, matrix)
         self.ridge = lru_cache(2)(partial(Ridge, self.pairs))
-        self.factors = _factors(matrix, self.usual_penalty)
+        # Unscaled, a bestseller would use up a factor of its own, and say nothing of its kind.
+        matrix.data *= self.pairs.closeness[matrix.indices]
+        self.factors = _factors(matrix, self.usual_penalty * float(np.mean(matrix.data**2)))
         self.factors *= (self.support / (self.support + FEW_USERS))[:, None]
 
     def vectors(self, popularity: float, factor_weight: float) -> ItemVectors:
