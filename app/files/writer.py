@@ -1,16 +1,20 @@
 """Rows as CSV or JSON Lines that the reader gives back unchanged."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
-from app.data.batch import UNDATED
+from app.data.arrays import Longs
+from app.data.batch import UNDATED, Batch
 from app.data.feedback import Kind
 from app.data.fields import format_time
+from app.data.items import Item
 from app.files.escape import TAG_SEPARATORS, escape
 from app.files.options import ExportFormat, FileKind
 
@@ -29,6 +33,7 @@ def _json(value: object) -> str:
     return orjson.dumps(value).decode()
 
 
+@lru_cache(1 << 17, typed=True)
 def _csv(value: object) -> str:
     if isinstance(value, tuple):
         value = _json(value) if any(map(_needs_list, value)) else TAG_SEPARATORS[0].join(value)
@@ -38,28 +43,36 @@ def _csv(value: object) -> str:
     return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text
 
 
-def _times(times: Sequence[int], format: ExportFormat) -> list[str]:
+def _times(times: Longs, format: ExportFormat) -> list[str]:
     """`format_time` for a column at once, as cells."""
-    text = orjson.dumps(np.array(times).astype("datetime64[ms]"), option=_TIME_FORM).decode()
+    text = orjson.dumps(times.astype("datetime64[ms]"), option=_TIME_FORM).decode()
     text = text[1:-1].replace("000Z", "Z").replace(f'"{format_time(UNDATED)}"', "null")
     return (text.replace('"', "").replace("null", "") if format == "csv" else text).split(",")
 
 
-def encode(kind: FileKind, format: ExportFormat, chunks: Iterable[Sequence[Any]]) -> Iterator[str]:
-    """The file, a piece for each chunk of `Item`s or of rows like `FeedbackRow`."""
-    cell = lru_cache(1 << 18, typed=True)(_csv if format == "csv" else _json)
-    if format == "csv":
-        line = ",".join(["%s"] * len(FIELDS[kind])) + "\n"
-        yield line % FIELDS[kind]
+def _each_once(values: NDArray[Any], cell: Callable[[Any], str]) -> list[str]:
+    distinct, places = np.unique(values, return_inverse=True)
+    cells: list[str] = np.array([*map(cell, distinct.tolist())], object)[places].tolist()
+    return cells
+
+
+def header(kind: FileKind, format: ExportFormat) -> str:
+    return ",".join(FIELDS[kind]) + "\n" if format == "csv" else ""
+
+
+def lines(kind: FileKind, format: ExportFormat, rows: Batch | Sequence[Item]) -> str:
+    cell = _csv if format == "csv" else _json
+    if isinstance(rows, Batch):
+        columns = [
+            _each_once(rows.users, lambda user: cell(rows.user_ids[user])),
+            _each_once(rows.items, lambda item: cell(rows.item_ids[item])),
+            _each_once(rows.values, cell)
+            if kind == "ratings"
+            else _each_once(rows.kinds, lambda number: cell(Kind(number).name.lower())),
+            _times(rows.times, format),
+        ]
     else:
-        line = "{" + ",".join(f'"{name}":%s' for name in FIELDS[kind]) + "}\n"
-    types = [cell(member.name.lower()) for member in Kind]
-    for chunk in chunks:
-        columns: list[Iterable[str]]
-        if kind == "items":
-            columns = [map(cell, column) for column in list(zip(*chunk, strict=True))[1:]]
-        else:
-            users, items, kinds, values, times = zip(*chunk, strict=True)
-            what = map(cell, values) if kind == "ratings" else map(types.__getitem__, kinds)
-            columns = [map(cell, users), map(cell, items), what, _times(times, format)]
-        yield "".join(map(line.__mod__, zip(*columns, strict=True)))
+        columns = [[*map(cell, column)] for column in list(zip(*rows, strict=True))[1:]]
+    line = ",".join("%s" if format == "csv" else f'"{name}":%s' for name in FIELDS[kind])
+    line = f"{line}\n" if format == "csv" else f"{{{line}}}\n"
+    return line * len(rows) % tuple(chain.from_iterable(zip(*columns, strict=True)))

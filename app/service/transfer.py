@@ -4,15 +4,14 @@ import gzip
 import math
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from app.data.batch import Batch
 from app.data.progress import Progress, quiet
 from app.files.options import ExportFormat, FileKind, ReadOptions
 from app.files.summary import Summary
-from app.files.writer import encode
+from app.files.writer import header, lines
 from app.store.database import Store
 from app.store.export import export_feedback, export_items
 from app.store.feedback import write_feedback
@@ -52,11 +51,12 @@ def import_file(
         if store is None:
             deque(chunks, 0)  # counts the repeats
             return summary
+        known_items: dict[str, int] = {}
         with importing(store):
             for chunk in chunks:
                 start = time.perf_counter()
                 if isinstance(chunk, Batch):
-                    stored = int(write_feedback(store, chunk).sum())
+                    stored = int(write_feedback(store, chunk, known_items).sum())
                 else:
                     stored = write_items(store, chunk)
                 fitting = len(chunk) * _TURN_SECONDS / (time.perf_counter() - start)
@@ -77,18 +77,13 @@ def export_to(
         kind, status.item_count
     )
 
-    def chunks() -> Iterator[Sequence[Any]]:
-        nonlocal count
-        for chunk in (
-            export_items(store)
-            if kind == "items"
-            else export_feedback(store, events=kind == "events")
-        ):
-            yield chunk
-            count += len(chunk)
-            progress("exporting", count / max(total, count))
-
-    file.writelines(text.encode() for text in encode(kind, format, chunks()))
+    file.write(header(kind, format).encode())
+    for rows in (
+        export_items(store) if kind == "items" else export_feedback(store, events=kind == "events")
+    ):
+        file.write(lines(kind, format, rows).encode())
+        count += len(rows)
+        progress("exporting", count / max(total, count))
     file.flush()
     return count
 
