@@ -1,7 +1,6 @@
 """Links between items: a ridge regression among the most used, and neighbours for the rest."""
 
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 import scipy.linalg
@@ -75,8 +74,7 @@ class Ridge:
     def links(self, sequence: float, tail: float) -> "sp.csr_array[np.float32]":
         if sequence not in self._heads:
             self._heads[sequence] = self._head_links(sequence)
-        links = self._heads[sequence] + self._tail_links(sequence, tail)
-        return cast("sp.csr_array[np.float32]", links)
+        return self._heads[sequence] + self._tail_links(sequence, tail)
 
     def _head_links(self, sequence: float) -> "sp.csr_array[np.float32]":
         """The strongest entries of the `B` that minimises `|Y - X B|² + penalty |B|²`.
@@ -110,7 +108,8 @@ class Ridge:
         weights /= squares[:, None] + self.penalty
         count, width = neighbours.shape
         starts = np.arange(count + 1, dtype=np.int32) * width
-        links = sp.csr_array((weights.ravel(), neighbours.ravel(), starts), (count, count))
+        entries = weights.ravel(), neighbours.ravel(), starts
+        links: sp.csr_array[np.float32] = sp.csr_array(entries, (count, count))
         damping = scale * squares / (squares + links.T @ squares + 1e-9)
         links.data *= damping[links.indices]
         return links

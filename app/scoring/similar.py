@@ -15,7 +15,7 @@ from app.scoring.solve import dot
 WELL_KNOWN = 20  # until this many users have had an item, tags stand in for its feedback
 LIKENESS_OVER_POPULARITY = 50.0
 
-_LEAST_LIKENESS = 0.25
+_LEAST_LIKENESS = np.float32(0.25)
 _LIKED, _NEWEST = np.ones(1, np.float32), np.zeros(1, np.float32)
 
 
@@ -70,10 +70,10 @@ def _damp_unlike(
     tag_count: int,
 ) -> None:
     """Links also lead to bestsellers and to whatever came next, which does not make those alike."""
-    own = dot(factors, item, factors, item)
+    one, own = np.float32(1), dot(factors, item, factors, item)
     for n, row in enumerate(rows):
-        lengths = np.sqrt(own * dot(factors, row, factors, row)) + 1e-20
+        lengths = np.sqrt(own * dot(factors, row, factors, row)) + np.float32(1e-20)
         cosine = max(dot(factors, item, factors, row) / lengths, _LEAST_LIKENESS)
-        amounts[n] *= cosine * np.sqrt(min(support[item] / support[row], 1.0))
-        if row < len(shared):
-            amounts[n] *= max(np.sqrt(shared[row] / tag_count), _LEAST_LIKENESS)
+        rarity = min(np.float32(support[item]) / np.float32(support[row]), one)
+        overlap = np.float32(shared[row]) / np.float32(tag_count) if row < len(shared) else one
+        amounts[n] *= cosine * np.sqrt(rarity * max(overlap, _LEAST_LIKENESS * _LEAST_LIKENESS))

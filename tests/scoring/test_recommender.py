@@ -166,10 +166,11 @@ def test_items_similar_to_an_unknown_one_are_the_popular_ones(recommender):
 
 
 def test_a_new_item_is_listed_for_its_tags(recommender):
+    genre = [item for item, tags in enumerate(DATA.item_tags) if tags == GENRE][:5]
     other, alike = add(recommender, OTHER_GENRE), add(recommender, GENRE)
-    listing = listed(recommender, one(FAVOURITE), n=1000)
+    listing = listed(recommender, History.of(genre, [0] * 5, [5] * 5, [1] * 5), n=1000)
     items = listing.items.tolist()
-    assert items.index(alike) < ITEMS // 4 < items.index(other)
+    assert items.index(alike) < ITEMS // 10 < items.index(other)
     assert listing.sources[items.index(alike)] == "tags"
 
 
