@@ -119,7 +119,7 @@ def test_events_alone_are_evaluated_and_tuned_by_their_lists(run):
 
 
 def test_tune_finds_the_best_and_survives_a_divergence(run):
-    grid = "-g epochs=1,30 -g learning_rate=0.02,50"
+    grid = "-g epochs=1,30 -g learning_rate=0.02,5"
     findings = run(f"tune ratings.csv -m bias-svd:factors=8 {grid} --json")
     assert findings["best_params"] == {"factors": 8, "epochs": 30, "learning_rate": 0.02}
     assert ["diverged" in str(one["failure"]) for one in findings["results"]] == [0, 0, 1, 1]
@@ -173,7 +173,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(run, line, words):
         ("evaluate ratings.csv -m svd", "Choose from bias-svd-bayes"),
         ("evaluate ratings.csv -m bias-svd:rank=3", "Its settings are"),
         ("evaluate ratings.csv -m relevance:rank=3", "Its settings are"),
-        ("evaluate ratings.csv -m bias-svd:learning_rate=50", "learning_rate=50"),
+        ("evaluate ratings.csv -m bias-svd:learning_rate=5", "learning_rate=5"),
         ("evaluate ratings.csv --relevant-from 9", "The highest is 5"),
         ("evaluate ratings.csv --min-ratings 9999", "No rows are left"),
         ("evaluate ratings.csv --test ratings.csv", "in the training file"),
@@ -186,7 +186,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(run, line, words):
         ("evaluate --test ratings.csv", "training file"),
         ("tune ratings.csv -g factors", "NAME=VALUE"),
         ("tune ratings.csv -m bias-svd -g factors=8,-1", "factors"),
-        ("tune ratings.csv -m bias-svd -g learning_rate=50", "diverged"),
+        ("tune ratings.csv -m bias-svd -g learning_rate=5", "diverged"),
         ("tune ratings.csv -m relevance --metric rmse", "Choose from ndcg"),
     ],
 )
