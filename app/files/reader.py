@@ -1,7 +1,6 @@
 """The steps that every kind of file goes through: spool it, find its columns, check every row."""
 
 import math
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import duckdb
 from app.data.errors import InvalidInput, Problem
 from app.data.fields import CONTROL_CHARACTERS, MOST_ID_BYTES
 from app.files.escape import SCIENTIFIC, WHOLE_FLOAT
-from app.files.options import STANDARD_STREAM, ReadOptions
+from app.files.options import ReadOptions
 from app.files.source import Source, literal, open_source
 from app.files.spool import spool
 from app.files.summary import MOST_LISTED, InvalidRow, Summary
@@ -140,22 +139,20 @@ class Reading:
 def reading(
     path: Path, options: ReadOptions, most_bytes: float = math.inf, scratch: str | None = None
 ) -> Iterator[Reading]:
-    """Works on a private copy, so a pipe will do, and the file may change meanwhile."""
+    """Works in a temporary folder, which goes inside `scratch` if that is given."""
     if options.event_type and options.kind != "events":
         raise InvalidInput("--event-type is for events. Add --kind events.")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="predilect-", dir=scratch)))
         try:
-            stream = sys.stdin.buffer if path == STANDARD_STREAM else path.open("rb")
-            with stream:
-                spool(stream, folder / "bytes", most_bytes)
+            spooled = spool(path, folder, most_bytes)
         except OSError as error:
             raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
         db = duckdb.connect(config={**_DUCKDB, "temp_directory": str(folder / "spill")})
         stack.enter_context(db)
         db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         try:
-            source = open_source(db, folder / "bytes", options)
+            source = open_source(db, spooled, options)
             columns = {role: source.column(place) for role, place in source.chosen.items()}
             others = [n for n in range(len(source.names)) if n not in source.chosen.values()]
             about = source.format, source.encoding, source.header_line, columns

@@ -17,7 +17,7 @@ from app.files.columns import ROLES, choose_columns
 from app.files.delimited import find_layout, tidy, unix_lines
 from app.files.escape import NEEDS_ESCAPE
 from app.files.options import ReadOptions
-from app.files.spool import choose_encoding, text_blocks
+from app.files.spool import choose_encoding, starts_with, text_blocks
 
 _HEAD = 60_000
 _MOST_KEYS = 1000
@@ -58,9 +58,8 @@ def literal(text: object) -> str:
 
 
 def open_source(db: DuckDBPyConnection, path: Path, options: ReadOptions) -> Source:
-    with path.open("rb") as file:
-        if file.read(4) == b"PAR1":
-            return _parquet(db, path, options)
+    if starts_with(path, b"PAR1"):
+        return _parquet(db, path, options)
     encoding = options.encoding or choose_encoding(path)
     blocks = text_blocks(path, encoding)
     first = next(blocks, "")

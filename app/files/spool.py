@@ -5,6 +5,7 @@ import gzip
 import math
 import os
 import re
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import BinaryIO
 from charset_normalizer import from_bytes
 
 from app.data.errors import InvalidInput, TooLarge
+from app.files.options import STANDARD_STREAM
 
 BLOCK = 1 << 20
 _SAMPLE = 1 << 16
@@ -20,33 +22,40 @@ _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def spool(stream: BinaryIO, path: Path, most_bytes: float) -> None:
-    """Copies the stream, and unpacks it if it is gzipped."""
-    if _copy(stream.read, path, most_bytes).startswith(_GZIP):
-        packed = path.rename(path.with_suffix(".gz"))
+def spool(given: Path, folder: Path, most_bytes: float) -> Path:
+    """The bytes in `folder`, unpacked. A pipe is copied there, and a file is linked."""
+    path = folder / "bytes"
+    if given != STANDARD_STREAM and given.is_file():
+        path.symlink_to(given.resolve())
+    else:
+        with sys.stdin.buffer if given == STANDARD_STREAM else given.open("rb") as stream:
+            _copy(stream.read, path, most_bytes)
+    if starts_with(path, _GZIP):
         try:
-            with gzip.open(packed) as unpacked:
-                _copy(unpacked.read, path, most_bytes)
+            with gzip.open(path) as stream:
+                path = folder / "unpacked"
+                _copy(stream.read, path, most_bytes)
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise InvalidInput("The gzip file is damaged or cut short. Copy it again.") from None
-        packed.unlink()
-
-
-def _copy(read: Callable[[int], bytes], path: Path, most_bytes: float) -> bytes:
-    """Gives the first block."""
-    block = first = read(BLOCK)
-    if first.startswith(_WORKBOOKS):
+    if starts_with(path, *_WORKBOOKS):
         raise InvalidInput("The file is a workbook or a zip archive. Save it as CSV, or unzip it.")
-    with path.open("wb") as copy:
-        while block:
+    return path
+
+
+def starts_with(path: Path, *signatures: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(4).startswith(signatures)
+
+
+def _copy(read: Callable[[int], bytes], path: Path, most_bytes: float) -> None:
+    with path.open("xb") as copy:
+        while block := read(BLOCK):
             if copy.tell() + len(block) > most_bytes:
                 raise TooLarge(
                     f"The file unpacks to more than {most_bytes:,} bytes. "
                     "Split it, or use `predilect import`."
                 )
             copy.write(block)
-            block = read(BLOCK)
-    return first
 
 
 def _whole_words(file: BinaryIO) -> bytes:

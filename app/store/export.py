@@ -18,11 +18,7 @@ from app.store.tables import feedback, items, user_ids
 
 _ROWS_AT_ONCE = 100_000
 _ROW = np.dtype([("user", "i8"), ("kind", "u1"), ("item", "i4"), ("value", "f8"), ("time", "i8")])
-_USER_IDS = (
-    sa.select(user_ids.c.id)
-    .where(user_ids.c.key.in_(sa.select(each(sa.Integer))))
-    .order_by(user_ids.c.key)
-)
+_USER_IDS = user_ids.select().where(user_ids.c.key.in_(sa.select(each(sa.Integer))))
 
 
 def export_items(store: Store) -> Iterator[list[Item]]:
@@ -37,6 +33,8 @@ def export_feedback(store: Store, *, events: bool) -> Iterator[Batch]:
     query = feedback.select().where(wanted).order_by(*key).limit(_ROWS_AT_ONCE)
     last = (-1, 0, 0)
     with store.view() as connection:
+        if store.path is None:  # or stale statistics make Postgres sort the table for every chunk
+            connection.exec_driver_sql("SET LOCAL enable_sort = off")
         item_ids = connection.scalars(sa.select(items.c.id).order_by(items.c.key)).all()
         while True:
             with connection.execute(query.where(sa.tuple_(*key) > last)) as result:
@@ -48,6 +46,6 @@ def export_feedback(store: Store, *, events: bool) -> Iterator[Batch]:
                 return
             last = rows[-1].item()[:3]
             keys, users = np.unique(rows["user"], return_inverse=True)
-            ids = connection.scalars(_USER_IDS, pack(keys)).all()
+            ids = [id for _, id in sorted(map(tuple, connection.execute(_USER_IDS, pack(keys))))]
             columns = (rows[name] for name in ("item", "kind", "value", "time"))
             yield Batch(ids, item_ids, users.astype(np.int32), *columns)

@@ -32,6 +32,7 @@ def read(tmp_path):
         path = tmp_path / "a [1]*.txt"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         with reading(path, ReadOptions(**options)) as file:
+            assert path.exists()
             read.summary = file.summary
             if options.get("kind") == "items":
                 check_items(file)
