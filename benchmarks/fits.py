@@ -35,16 +35,16 @@ def bias_svd(train: TrainingData, test: TrainingData) -> Iterator[Result]:
     import surprise
 
     what = f"bias-svd fit, {FACTORS} factors, {EPOCHS} epochs"
-    ours = _ours("bias-svd", train, test, factors=FACTORS, epochs=EPOCHS)
+    ours = timed_fit("bias-svd", train, test, factors=FACTORS, epochs=EPOCHS)
     theirs = _surprise(surprise.SVD(FACTORS, EPOCHS, random_state=0), train, test, runs=2)
-    yield _result(what, ours, "Surprise", theirs, 30)
+    yield compared(what, ours, "Surprise", theirs, 30)
 
     matrix = _matrix(train).tocsr()
     seconds, model = _timed(lambda: rusket.SVD(FACTORS, iterations=EPOCHS).fit(matrix), runs=2)
     products = (model.user_factors[test.users] * model.item_factors[test.items]).sum(axis=1)
     biases = model.user_biases[test.users] + model.item_biases[test.items]
-    theirs = Timing(seconds, _rmse(model.global_mean + biases + products, train, test), "defaults")
-    yield _result(what, ours, "rusket", theirs, 14)
+    theirs = Timing(seconds, rmse(model.global_mean + biases + products, train, test), "defaults")
+    yield compared(what, ours, "rusket", theirs, 14)
 
 
 def bias_svd_to_rmse(train: TrainingData, test: TrainingData) -> Iterator[Result]:
@@ -52,7 +52,7 @@ def bias_svd_to_rmse(train: TrainingData, test: TrainingData) -> Iterator[Result
     theirs = _cmfrec(train, test, FACTORS, penalty=0.05)
     goal = round(BELOW_CMFREC * theirs.rmse, 3)
     ours = _fewest_epochs("bias-svd", train, test, goal, range(4, 61, 4))
-    yield _result(f"bias-svd fit to RMSE {goal}", ours, "cmfrec, 10 iterations", theirs, 8)
+    yield compared(f"bias-svd fit to RMSE {goal}", ours, "cmfrec, 10 iterations", theirs, 8)
 
 
 def svdpp(train: TrainingData, test: TrainingData) -> Iterator[Result]:
@@ -63,9 +63,9 @@ def svdpp(train: TrainingData, test: TrainingData) -> Iterator[Result]:
     sizes = np.diff(train.user_starts)[order]
     chosen = order[np.cumsum(sizes) - sizes < SVDPP_ROWS]
     train, test = (rows.select(np.isin(rows.users, chosen)) for rows in (train, test))
-    ours = _ours("svdpp", train, test, factors=20, epochs=20, learning_rate=0.007, penalty=0.02)
+    ours = timed_fit("svdpp", train, test, factors=20, epochs=20, learning_rate=0.007, penalty=0.02)
     theirs = _surprise(surprise.SVDpp(cache_ratings=True, random_state=0), train, test, runs=1)
-    yield _result(f"svdpp fit, {len(train):,} ratings", ours, "Surprise", theirs, 200)
+    yield compared(f"svdpp fit, {len(train):,} ratings", ours, "Surprise", theirs, 200)
 
 
 def bias_svd_als(train: TrainingData, test: TrainingData) -> Iterator[Result]:
@@ -74,15 +74,15 @@ def bias_svd_als(train: TrainingData, test: TrainingData) -> Iterator[Result]:
     tried = [_cmfrec(train, test, factors, penalty) for penalty in (0.035, 0.05, 0.07, 0.1)]
     theirs = min(tried, key=lambda timing: timing.rmse)
     ours = _fewest_epochs("bias-svd-als", train, test, theirs.rmse, range(1, 21), factors=factors)
-    yield _result("bias-svd-als fit to equal RMSE", ours, "cmfrec, 10 iterations", theirs, 2)
+    yield compared("bias-svd-als fit to equal RMSE", ours, "cmfrec, 10 iterations", theirs, 2)
 
 
-def _result(what: str, ours: Timing, beside: str, theirs: Timing, target: float) -> Result:
+def compared(what: str, ours: Timing, beside: str, theirs: Timing, target: float) -> Result:
     note = f"RMSE {ours.rmse:.4f} ({ours.settings}) against {theirs.rmse:.4f} ({theirs.settings})"
     return Result(what, ours.seconds, "s", beside, theirs.seconds, target, note)
 
 
-def _ours(
+def timed_fit(
     name: str, train: TrainingData, test: TrainingData, runs: int = OUR_RUNS, **settings: float
 ) -> Timing:
     model = build_model(name, settings)
@@ -93,7 +93,7 @@ def _ours(
     estimates = recommender.predict(profiles, raters.astype(np.int32), test.items, test.times)
     assert estimates
     described = ", ".join(f"{key}={value}" for key, value in settings.items())
-    return Timing(seconds, _rmse(estimates.ratings, train, test), described)
+    return Timing(seconds, rmse(estimates.ratings, train, test), described)
 
 
 def _fewest_epochs(
@@ -106,24 +106,28 @@ def _fewest_epochs(
 ) -> Timing:
     """A goal that no choice reaches takes for ever."""
     for epochs in choices:
-        timing = _ours(name, train, test, 1, epochs=epochs, **settings)
+        timing = timed_fit(name, train, test, 1, epochs=epochs, **settings)
         if timing.rmse <= goal:
-            return _ours(name, train, test, OUR_RUNS, epochs=epochs, **settings)
+            return timed_fit(name, train, test, OUR_RUNS, epochs=epochs, **settings)
     return timing._replace(seconds=np.inf)
 
 
-def _surprise(model: Any, train: TrainingData, test: TrainingData, runs: int) -> Timing:
+def surprise_trainset(train: TrainingData) -> Any:
     """The rows are sorted by user, which is its best case."""
     import pandas as pd
     import surprise
 
     frame = pd.DataFrame({"user": train.users, "item": train.items, "rating": train.values})
     reader = surprise.Reader(rating_scale=(train.values.min(), train.values.max()))
-    trainset = surprise.Dataset.load_from_df(frame, reader).build_full_trainset()
+    return surprise.Dataset.load_from_df(frame, reader).build_full_trainset()
+
+
+def _surprise(model: Any, train: TrainingData, test: TrainingData, runs: int) -> Timing:
+    trainset = surprise_trainset(train)
     seconds = best_seconds(lambda: model.fit(trainset), runs)
     pairs = zip(test.users.tolist(), test.items.tolist(), strict=True)
     predicted = np.array([model.predict(user, item).est for user, item in pairs])
-    return Timing(seconds, _rmse(predicted, train, test), "defaults")
+    return Timing(seconds, rmse(predicted, train, test), "defaults")
 
 
 def _cmfrec(train: TrainingData, test: TrainingData, factors: int, penalty: float) -> Timing:
@@ -138,7 +142,7 @@ def _cmfrec(train: TrainingData, test: TrainingData, factors: int, penalty: floa
     with threadpool_limits(1, "blas"):  # it has threads of its own
         seconds = best_seconds(lambda: model.fit(matrix), 2)
     predicted = model.predict(test.users, test.items)
-    return Timing(seconds, _rmse(predicted, train, test), f"k={factors}, lambda_={penalty}")
+    return Timing(seconds, rmse(predicted, train, test), f"k={factors}, lambda_={penalty}")
 
 
 def _timed(work: Callable[[], Any], runs: int) -> tuple[float, Any]:
@@ -151,6 +155,6 @@ def _matrix(train: TrainingData) -> Any:
     return sp.coo_matrix((train.values, (train.users, train.items)), shape)
 
 
-def _rmse(predicted: np.ndarray, train: TrainingData, test: TrainingData) -> float:
+def rmse(predicted: np.ndarray, train: TrainingData, test: TrainingData) -> float:
     errors = predicted.clip(train.values.min(), train.values.max()) - test.values
     return float(np.sqrt(np.mean(errors**2, dtype=np.float64)))

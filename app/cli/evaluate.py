@@ -45,7 +45,6 @@ def evaluate(
     skip_invalid: reading.SkipInvalidOption = False,
 ) -> None:
     """Compare models and baselines on held-out rows: by default, a random fifth."""
-    shared.collect_less()
     from app.evaluation.compare import compare
     from app.evaluation.contenders import RANKER, Contender, parse_contenders
     from app.evaluation.experiment import Plan

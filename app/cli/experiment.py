@@ -1,7 +1,5 @@
 """What `evaluate` and `tune` share: their options, their data, and how findings are shown."""
 
-import atexit
-import gc
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -62,12 +60,6 @@ JsonOption = Annotated[bool, Option("--json", help="Print JSON in place of table
 ReportOption = Annotated[
     Path | None, Option(help="Also write a page with charts.", metavar="FILE.html", callback=_page)
 ]
-
-
-def collect_less() -> None:
-    """Walking Numba's many objects, during its import and at exit, costs a short run 0.3 s."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 def chosen_split(split: Split | None, folds: int | None, default: Split) -> Split:

@@ -61,7 +61,6 @@ def tune(
     skip_invalid: reading.SkipInvalidOption = False,
 ) -> None:
     """Search a model's settings by cross-validation, and print the best for .env."""
-    shared.collect_less()
     from app.evaluation.contenders import RANKER, Contender, parse_setting
     from app.evaluation.experiment import Plan
     from app.evaluation.search import search

@@ -13,11 +13,10 @@ from app.data.progress import Progress, quiet
 from app.models.base import CurvePoint, Fit, scale_of
 from app.models.factors import FactorModel, counts_of, penalties, prior_of, with_ones
 from app.models.sgd_blocks import Blocks, deal
-from app.models.sgd_memory import padded_zeros
 from app.models.sgd_steps import BIAS, PULL, RATE, Drift, Side, descend
 from app.models.tags import item_vectors
 from app.scoring.jit import in_parallel, thread_count
-from app.scoring.lanes import LANES
+from app.scoring.lanes import LANES, padded_zeros
 from app.scoring.ratings import RatingScorer
 
 MOST_DEVIATIONS = 5  # a wilder rating is pulled in, or one step on it could start a divergence

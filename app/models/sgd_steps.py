@@ -7,9 +7,8 @@ from numba import carray
 
 from app.data.arrays import Floats, Ints, Longs
 from app.models.sgd_blocks import Batches
-from app.models.sgd_memory import prefetch, registers
 from app.scoring.jit import kernel
-from app.scoring.lanes import LANES, add_scaled, load, store, total, zeros
+from app.scoring.lanes import LANES, add_scaled, load, prefetch, registers, store, total, zeros
 
 # The columns of `Side.terms`. A pull is the share that one rating's penalty takes away.
 BIAS, RATE, PULL, BIAS_PULL = range(4)

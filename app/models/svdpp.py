@@ -9,9 +9,8 @@ from app.data.arrays import Floats, Ints, Longs
 from app.data.feedback import Kind, TrainingData
 from app.models.sgd import Descent, SGDModel
 from app.models.sgd_blocks import Blocks
-from app.models.sgd_memory import padded_zeros
 from app.scoring.jit import in_parallel, kernel
-from app.scoring.lanes import LANES, add_scaled, load, store, zeros
+from app.scoring.lanes import LANES, add_scaled, load, padded_zeros, store, zeros
 from app.scoring.ratings import RatingScorer
 
 IMPLICIT_PENALTY = 30.0  # on each `y_j` as a whole, in the units of one squared error

@@ -9,10 +9,10 @@ from app.data.arrays import Floats, Ints, Seconds
 from app.data.feedback import TrainingData
 from app.models.factors import prior_of
 from app.models.sgd import Descent
-from app.models.sgd_memory import padded_zeros
 from app.models.sgd_steps import Drift, Side
 from app.models.svdpp import ImplicitDescent, SVDpp
 from app.scoring.drift import DAY, DriftingScorer, offsets_of, periods_of
+from app.scoring.lanes import padded_zeros
 from app.scoring.ratings import RatingScorer
 
 # A passing bias shrinks as if it had this many more ratings that showed none.

@@ -33,12 +33,21 @@ _lanes = _Lanes("lanes")
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def aligned(array: Floats) -> Floats:
-    """A copy that starts on a cache line, so that no load of lanes straddles two."""
-    memory = np.empty(array.size + LANES, np.float32)
+def aligned_zeros(rows: int, columns: int) -> Floats:
+    """A matrix that starts on a cache line, so that no load of lanes straddles two."""
+    memory = np.zeros(rows * columns + LANES, np.float32)
     start = -(memory.ctypes.data // memory.itemsize) % LANES
-    copy = memory[start : start + array.size].reshape(array.shape)
-    copy[...] = array
+    return memory[start : start + rows * columns].reshape(rows, columns)
+
+
+def padded_zeros(rows: int, columns: int) -> Floats:
+    """With rows of whole lanes."""
+    return aligned_zeros(rows, -(-columns // LANES) * LANES)
+
+
+def aligned(matrix: Floats) -> Floats:
+    copy = aligned_zeros(*matrix.shape)
+    copy[...] = matrix
     return copy
 
 
@@ -108,6 +117,32 @@ def total(typing: Any, lanes: Any) -> Any:
         return _call(builder, "vector.reduce.fadd.v16f32", zero.type, zero, *arguments)
 
     return types.float32(_lanes), build
+
+
+@intrinsic
+def registers(typing: Any, columns: Any) -> Any:
+    """Room on the stack for lanes at each of a tuple's columns. LLVM turns it into registers."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        room = cgutils.alloca_once(builder, ir.ArrayType(ir.FloatType(), len(columns) * LANES))
+        return builder.bitcast(room, ir.FloatType().as_pointer())
+
+    return types.CPointer(types.float32)(columns), build
+
+
+@intrinsic
+def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Starts to bring an element into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        parts = context.make_array(matrix)(context, builder, arguments[0])
+        address = cgutils.get_item_pointer(context, builder, matrix, parts, arguments[1:])
+        values = address, *map(ir.IntType(32), (1, 3, 1))  # to write, in the nearest data cache
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, values)
+
+    return types.void(matrix, types.intp, types.intp), build
 
 
 def _checked(array: Any) -> Any:
