@@ -12,6 +12,8 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from app.store.database import Store
+
 # Few statements of many rows are faster than `executemany`, and wait less for the GIL.
 _SQLITE_ROWS_AT_ONCE = 1024
 _POSTGRES_BINARY = {
@@ -126,6 +128,13 @@ def upsert(
             f"SELECT {casts} FROM ROWS FROM ({arrays}) AS incoming ({names}) {conflict}",
             tuple(map(_json, columns)),
         )
+
+
+def refresh_statistics(store: Store) -> None:
+    """Without them, Postgres finds a user or an item in a fast-growing table by reading it all."""
+    if store.path is None:
+        with store.read() as connection:
+            connection.exec_driver_sql("ANALYZE users (digest), user_ids (key), items (id)")
 
 
 def _insert_values(
