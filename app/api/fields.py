@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import ConfigDict, Discriminator, Field, PlainValidator, Tag, WithJsonSchema
 
+from app.api.problems import SHORTCUT
 from app.api.routing import Parameters
 from app.data import fields
 
@@ -31,8 +32,12 @@ def _optional(parse: Any) -> PlainValidator:
     return PlainValidator(lambda value: None if value is None else parse(value))
 
 
+# Most ids pass the first test, which pydantic makes without calling Python.
+_Plain = Annotated[str, Field(strict=True, pattern=r"^[\-0-9A-Z_a-z]{1,255}$"), Tag(SHORTCUT)]
 Id = Annotated[
-    str, PlainValidator(fields.parse_id), WithJsonSchema({"anyOf": [_TEXT, {"type": "integer"}]})
+    _Plain | Annotated[str, PlainValidator(fields.parse_id), Tag("(id)")],
+    Field(union_mode="left_to_right"),
+    WithJsonSchema({"anyOf": [_TEXT, {"type": "integer"}]}),
 ]
 UrlId = Annotated[str, PlainValidator(fields.parse_id), WithJsonSchema(_TEXT)]
 TagName = Annotated[str, PlainValidator(fields.parse_tag), WithJsonSchema(_TEXT)]
@@ -61,5 +66,5 @@ class Paging(Parameters):
 
 
 def rounded(values: ArrayLike, places: int = 4) -> Any:
-    """As nested lists of floats. It is `np.round`, at a third of the cost for a few values."""
+    """As nested lists of floats. It is `np.round`, at half the cost for a few values."""
     return (np.rint(np.array(values, np.float64) * 10.0**places) / 10.0**places).tolist()

@@ -1,5 +1,6 @@
 """Routes for lists."""
 
+from functools import cached_property
 from typing import Annotated, NotRequired
 
 from fastapi import APIRouter, Body, Query
@@ -20,7 +21,8 @@ from app.api.fields import (
 )
 from app.api.routing import CurrentService, Parameters, ReadRoute
 from app.scoring.catalogue import Catalogue, Filters
-from app.scoring.recommender import Listing, ListQuery, RankBy, Source
+from app.scoring.reasons import Source
+from app.scoring.recommender import Listing, ListQuery, RankBy
 from app.service.serving import Answer
 
 router = APIRouter(route_class=ReadRoute, tags=["Lists"])
@@ -40,7 +42,9 @@ class ListParameters(Parameters):
         "relevance", description="Most likely to be chosen and liked, or highest predicted rating."
     )
 
-    def as_query(self, candidates: list[str] | None = None) -> ListQuery:
+    @cached_property
+    def wanted(self) -> ListQuery:
+        candidates = self.candidates if isinstance(self, Visit) else None
         filters = Filters(self.tag, self.exclude_tag, self.exclude, candidates)
         return ListQuery(self.n, self.offset, filters, self.rank_by, self.explain)
 
@@ -84,7 +88,7 @@ async def recommend(
     user_id: UrlId, query: Annotated[ListParameters, Query()], service: CurrentService
 ) -> Recommendations:
     """Recommended for you. An unknown user gets popular, well-liked items."""
-    answer = await service.serving.recommend(user_id, query.as_query())
+    answer = await service.serving.recommend(user_id, query.wanted)
     return {"user_id": user_id, "user_known": answer.known, **_list(answer, service.live.catalogue)}
 
 
@@ -93,7 +97,7 @@ async def similar(
     item_id: UrlId, query: Annotated[ListParameters, Query()], service: CurrentService
 ) -> SimilarItems:
     """More like this. An unknown item gets popular items."""
-    answer = await service.serving.similar(item_id, query.as_query())
+    answer = await service.serving.similar(item_id, query.wanted)
     return {"item_id": item_id, "item_known": answer.known, **_list(answer, service.live.catalogue)}
 
 
@@ -106,7 +110,7 @@ async def recommend_for_visitor(
     inline = [rating_row("", rating) for rating in body.ratings]
     service.ingest.check_scale(inline, "body.ratings")
     inline += [event_row("", event) for event in body.events]
-    answer = await service.serving.recommend(body.user_id, body.as_query(body.candidates), inline)
+    answer = await service.serving.recommend(body.user_id, body.wanted, inline)
     return {
         "user_id": body.user_id,
         "user_known": answer.known,

@@ -19,7 +19,9 @@ _ADVICE = {
     413: "The body is too large. Send it in parts.",
 }
 _MOST_LISTED = 100_000
-_SHAPES = ("(object)", "(array)")
+# The labels of alternatives in fields.py. When a shortcut fails, the full check says why.
+SHORTCUT = "(shortcut)"
+_LABELS = ("(object)", "(array)", "(id)")
 
 
 class ErrorEntry(BaseModel):
@@ -61,9 +63,10 @@ def invalid(place: str, error: ValidationError) -> InvalidInput:
     if error.error_count() > _MOST_LISTED:
         return InvalidInput(f"Nothing in the {place} fits this route. /docs shows what it takes.")
     entries = error.errors(include_url=False, include_input=False, include_context=False)
+    entries = [entry for entry in entries if SHORTCUT not in entry["loc"]] or entries
     problems = [
         Problem(
-            ".".join([place, *(str(part)[:60] for part in entry["loc"] if part not in _SHAPES)]),
+            ".".join([place, *(str(part)[:60] for part in entry["loc"] if part not in _LABELS)]),
             "is not known here"
             if entry["type"] == "extra_forbidden"
             else entry["msg"].removeprefix("Value error, "),

@@ -31,8 +31,6 @@ def parse_tag(text: object) -> str:
 
 
 def parse_id(value: object) -> str:
-    if type(value) is str and value.isalnum() and len(value) <= MOST_ID_BYTES // 4:
-        return value  # the usual case, which needs no closer look
     if type(value) is not str and type(value) is not int:
         raise ValueError("must be a string or an integer")
     if value in (".", ".."):

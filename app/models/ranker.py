@@ -51,20 +51,20 @@ class RankerSettings(BaseModel):
 def fit_ranker(data: TrainingData, settings: RankerSettings, progress: Progress = quiet) -> Ranker:
     if not len(data):
         return Ranker.by_popularity(np.zeros(data.item_count, np.float32))
-    progress("Fitting lists", 0)
+    progress("fitting lists", 0)
     grading = _grading(data)
     parts = Parts(signals_of(data.rows, data.user_starts, grading), data.item_count)
-    progress("Fitting lists", 0.6)
+    progress("fitting lists", 0.6)
     ranker = _assemble(parts, settings)
     ranker.grading = grading
     ranker.vectors.tag_names, ranker.vectors.tag_rows = parts.tag_rows(data.item_tags)
-    progress("Fitting lists", 1)
+    progress("fitting lists", 1)
     return ranker
 
 
 def choose_settings(data: TrainingData, progress: Progress = quiet) -> RankerSettings:
     """Moves one setting at a time along its ladder, for as long as lists clearly improve."""
-    stage, best = "Choosing list settings", RankerSettings()
+    stage, best = "choosing list settings", RankerSettings()
     progress(stage, 0)
     trial = _Trial(signals_of(data.rows, data.user_starts, _grading(data)))
     if len(trial.wanted) < FEWEST_JUDGES:

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
 from app.data.arrays import Ints, Kinds, Longs, Mask
 from app.data.feedback import History, Kind
 from app.data.items import Item
 from app.scoring.jit import kernel
 
-_CACHED_TAG_MASKS = 64
+_TAG_MASK_BYTES = 64 * 2**20
 _RATING, _PURCHASE, _DISMISS = int(Kind.RATING), int(Kind.PURCHASE), int(Kind.DISMISS)
 
 
@@ -33,7 +33,7 @@ class Catalogue:
         self._available = bytearray()
         self._deleted = bytearray()
         self._tagged: dict[str, set[int]] = {}
-        self._tag_masks: LRUCache[str, bytearray] = LRUCache(_CACHED_TAG_MASKS)
+        self._tag_masks: FIFOCache[str, Mask] = FIFOCache(_TAG_MASK_BYTES, len)
         self.apply(items)
 
     def __len__(self) -> int:
@@ -47,8 +47,6 @@ class Catalogue:
                 self.tags.append(())
                 self._available.append(False)
                 self._deleted.append(False)
-                for mask in self._tag_masks.values():
-                    mask.append(False)
                 self.ids.append(item.id)
                 self.keys[item.id] = item.key
             self.titles[item.key] = item.title
@@ -97,17 +95,19 @@ class Catalogue:
         return np.array([self.keys[id] for id in ids if id in self.keys], np.int32)
 
     def tag_mask(self, tag: str) -> Mask:
-        if tag not in self._tag_masks:
-            marks = bytearray(len(self))
-            np.frombuffer(marks, np.bool_)[list(self._tagged.get(tag, ()))] = True
-            self._tag_masks[tag] = marks
-        return np.frombuffer(bytes(self._tag_masks[tag]), np.bool_)
+        """Not a copy, so it is only to be read."""
+        mask, size = self._tag_masks.get(tag), len(self.ids)
+        if mask is None or len(mask) < size:
+            mask = np.zeros(size + size // 16 + 1024, np.bool_)  # with room for new items
+            mask[list(self._tagged.get(tag, ()))] = True
+            self._tag_masks[tag] = mask
+        return mask[:size]
 
     def _retag(self, key: int, tags: tuple[str, ...]) -> None:
         for tag in set(self.tags[key]).symmetric_difference(tags):
             self._tagged.setdefault(tag, set()).symmetric_difference_update((key,))
-            if tag in self._tag_masks:
-                self._tag_masks[tag][key] = tag in tags
+            if (mask := self._tag_masks.get(tag)) is not None and key < len(mask):
+                mask[key] = tag in tags
         self.tags[key] = tags
 
 

@@ -6,22 +6,23 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+from cachetools import FIFOCache
 
 from app.data.arrays import Floats, Ints, Mask, Seconds
 from app.data.feedback import NO_HISTORY, History
 from app.scoring.catalogue import Catalogue, Filters
 from app.scoring.jit import kernel
 from app.scoring.ratings import UNKNOWN_ITEM, Estimates, Rater, RatingScorer
-from app.scoring.reasons import Source as Source
-from app.scoring.reasons import rating_reasons, relevance_reasons, sources_of
+from app.scoring.reasons import Source, rating_reasons, relevance_reasons, sources_of
 from app.scoring.relevance import Taste
-from app.scoring.similar import WELL_KNOWN, chosen_alike, rated_alike
+from app.scoring.similar import WELL_KNOWN, Likeness, chosen_alike, likeness_of, rated_alike
 from app.scoring.snapshot import Snapshot
 
 Basis = Literal["personal", "item", "user", "global"]
 RankBy = Literal["relevance", "rating"]
 
 LONG_HISTORY = 200  # a shorter one is summed for lists only when a list is asked for
+_CACHED_LIKENESSES = 8000
 
 
 class ListQuery(NamedTuple):
@@ -66,7 +67,7 @@ class Recommender:
         self.item_count = 0
         self.stamp = object()
         self.follow(np.arange(len(catalogue), dtype=np.int32))
-        self._nobody = self.profile(NO_HISTORY)
+        self.nobody = self.profile(NO_HISTORY)
 
     def follow(self, changed: Ints) -> None:
         """Catches up with changed items of the catalogue, all new ones among them."""
@@ -75,6 +76,7 @@ class Recommender:
             if not vectors.support[changed[changed < self.item_count]].all():
                 self.stamp = object()
         self.item_count = len(self.catalogue)
+        self._likenesses: FIFOCache[int, Likeness] = FIFOCache(_CACHED_LIKENESSES)
 
     def profile(self, history: History) -> Profile:
         """Every item of the history must be below `item_count`."""
@@ -91,16 +93,19 @@ class Recommender:
         raters = [profile.rater for profile in profiles if profile.rater]
         return self.ratings.predict(raters, users, items, times)
 
-    def basis(self, profile: Profile, item: int) -> Basis:
-        """What a prediction has to go on."""
-        if self.ratings is None or profile.rater is None:
-            return "global"
-        vectors = self.ratings.vectors
-        if item != UNKNOWN_ITEM and (
-            vectors.support[item] or vectors.knows(self.catalogue.tags[item])
-        ):
-            return "personal" if profile.rater.count else "item"
-        return "user" if profile.rater.count else "global"
+    def bases(self, profiles: Sequence[Profile], users: list[int], items: list[int]) -> list[Basis]:
+        """What the prediction for each pair has to go on."""
+        if self.ratings is None:
+            return ["global"] * len(items)
+        vectors, tags = self.ratings.vectors, self.catalogue.tags
+        support = vectors.support.data
+        has_rated = [bool(profile.rater and profile.rater.count) for profile in profiles]
+        return [
+            ("personal" if has_rated[user] else "item")
+            if item != UNKNOWN_ITEM and (support[item] or vectors.knows(tags[item]))
+            else ("user" if has_rated[user] else "global")
+            for user, item in zip(users, items, strict=True)
+        ]
 
     def recommend(self, profile: Profile, query: ListQuery) -> Listing:
         eligible = self.catalogue.eligible(profile.history, query.filters)
@@ -117,17 +122,24 @@ class Recommender:
     def similar(self, item: int, query: ListQuery) -> Listing:
         """Items like this one, which may be `UNKNOWN_ITEM`."""
         if item == UNKNOWN_ITEM:
-            return self.recommend(self._nobody, query)
+            return self.recommend(self.nobody, query)
         eligible = self.catalogue.eligible(NO_HISTORY, query.filters)
         eligible[item] = False
         scorer = self.ratings if query.rank_by == "rating" else None
         if scorer and _has_tastes(scorer) and scorer.vectors.support[item] >= WELL_KNOWN:
             found = rated_alike(scorer, item, eligible, query.page)
         else:
-            found = chosen_alike(self.ranker, self.catalogue, item, eligible, query.page)
+            found = chosen_alike(self.ranker, self._likeness(item), eligible, query.page)
         items, scores, sources = found
         because = [[item] for _ in sources] if query.explain else None
-        return self._listing(self._nobody, items, scores, sources, because)
+        return self._listing(self.nobody, items, scores, sources, because)
+
+    def _likeness(self, item: int) -> Likeness:
+        if (likeness := self._likenesses.get(item)) is None:
+            likeness = likeness_of(self.ranker, self.catalogue, item)
+            if likeness.offsets is None:  # which are as long as the catalogue
+                self._likenesses[item] = likeness
+        return likeness
 
     def _best_rated(
         self, scorer: RatingScorer, profile: Profile, rater: Rater, eligible: Mask, query: ListQuery

@@ -1,4 +1,6 @@
-"""Items like a given one. Each function gives a `page` of items, scores and sources."""
+"""Items like a given one, as a `page` of items, scores and sources."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +11,7 @@ from app.scoring.catalogue import Catalogue
 from app.scoring.jit import kernel
 from app.scoring.ratings import RatingScorer
 from app.scoring.reasons import Source, sources_of
-from app.scoring.relevance import Ranker
+from app.scoring.relevance import Ranker, Taste
 from app.scoring.solve import dot
 
 WELL_KNOWN = 20  # until this many users have had an item, tags stand in for its feedback
@@ -19,28 +21,40 @@ _LEAST_LIKENESS = np.float32(0.25)
 _LIKED, _NEWEST = np.ones(1, np.float32), np.zeros(1, np.float32)
 
 
-def chosen_alike(
-    ranker: Ranker, catalogue: Catalogue, item: int, eligible: Mask, page: slice
-) -> tuple[Ints, Floats, list[Source]]:
+class Likeness(NamedTuple):
+    """An item as a query. `offsets` credit the items that share its tags, if it is rare."""
+
+    taste: Taste
+    offsets: Floats | None
+
+
+def likeness_of(ranker: Ranker, catalogue: Catalogue, item: int) -> Likeness:
     """By the item's links and factors. The rarer it is, the more its tags decide instead."""
     vectors, tags = ranker.vectors, catalogue.tags[item]
-    unit, offsets = LIKENESS_OVER_POPULARITY * ranker.top_base, vectors.base
+    unit, offsets = LIKENESS_OVER_POPULARITY * ranker.top_base, None
     trust = min((int(vectors.support[item]) + 1) / WELL_KNOWN, 1) if tags else 1
-    shared = np.zeros(len(eligible) if tags else 0, np.uint8)
+    shared = np.zeros(len(catalogue) if tags else 0, np.uint8)
     for tag in tags:
         shared += catalogue.tag_mask(tag).view(np.uint8)
     if trust < 1:
-        offsets = shared * np.float32(unit * (1 - trust) / len(tags))
-        offsets += vectors.base[: len(offsets)]
+        offsets = shared * np.float32(unit * (1 - trust) / len(tags)) + vectors.base[: len(shared)]
     taste = ranker.taste_for(np.array((item,), np.int32), _LIKED, _NEWEST, unit * trust)
     _damp_unlike(*taste.boosts, vectors.factors, vectors.support, item, shared, len(tags))
-    items, scores = vectors.top(offsets, taste.query, eligible, page.stop, taste.boosts)
-    items, scores = items[page], scores[page]
+    return Likeness(taste, offsets)
 
+
+def chosen_alike(
+    ranker: Ranker, likeness: Likeness, eligible: Mask, page: slice
+) -> tuple[Ints, Floats, list[Source]]:
+    vectors, (taste, offsets) = ranker.vectors, likeness
+    starts = vectors.base if offsets is None else offsets
+    items, scores = vectors.top(starts, taste.query, eligible, page.stop, taste.boosts)
+    items, scores = items[page], scores[page]
     base, by_feedback = vectors.base[items], vectors.support[items]
-    if trust < 1:  # tags take the credit where they gave most of the score
+    if offsets is not None:  # tags take the credit where they gave most of the score
         tagged = offsets[items]
-        by_feedback *= (scores - tagged > tagged - base) & (vectors.support[item] > 0)
+        by_feedback *= (scores - tagged > tagged - base) & (vectors.support[taste.items[0]] > 0)
+    unit = LIKENESS_OVER_POPULARITY * ranker.top_base
     return items, scores / unit, sources_of("similar", scores > base, by_feedback)
 
 

@@ -17,7 +17,7 @@ def mean_ratings(
     if not counts.any():
         return None
     mean = float(sums.sum() / counts.sum())
-    lowest, highest = min(bounds[0], mean), max(bounds[1], mean)
+    lowest, highest = float(min(bounds[0], mean)), float(max(bounds[1], mean))
     scale = Scale(mean, (highest - lowest) / 4, lowest, highest)
     vectors = ItemVectors(
         base=((sums - counts * mean) / (counts + _PENALTY) / scale.spread).astype(np.float32),

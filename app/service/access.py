@@ -1,7 +1,7 @@
 """Calling the store from the event loop: in threads, in groups, and never waiting for long."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Concatenate, Generic, ParamSpec, TypeVar
@@ -53,38 +53,44 @@ class Access:
 
 
 class Grouper(Generic[Job, Result]):
-    """Jobs that arrive during one call to the store share the next commit or round trip."""
+    """Jobs that arrive during one call to the store share the next commit or round trip.
+
+    A group no larger than `most_inline` is worked on the event loop, sparing a hop to a thread.
+    """
 
     def __init__(
         self,
         access: Access,
         work: Callable[[Store, list[Job]], Sequence[Result]],
         most_waiting: int,
+        most_inline: int = -1,
     ) -> None:
         self._access = access
         self._work = work
         self._most_waiting = most_waiting
+        self._most_inline = most_inline
         self._thread = ThreadPoolExecutor(1, "group")
         self._jobs: list[tuple[Job, asyncio.Future[Result]]] = []
         self._waiting = 0
         self._runner: asyncio.Task[None] | None = None
 
-    async def submit(self, job: Job, size: int = 1) -> Result:
+    def submit(self, job: Job, size: int = 1) -> Awaitable[Result]:
         if self._waiting + size > self._most_waiting:
             raise Unavailable("Too many requests are waiting for the database. Try again shortly.")
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._jobs.append((job, future))
         self._waiting += size
         self._runner = self._runner or asyncio.create_task(self._run())
-        return await future
+        return future
 
     async def _run(self) -> None:
         while self._jobs:
             jobs, futures = zip(*self._jobs, strict=True)
+            inline = self._waiting <= self._most_inline
             self._jobs, self._waiting = [], 0
             try:
                 work = partial(self._work, self._access.store, list(jobs))
-                results = await self._access.run(self._thread, work)
+                results = work() if inline else await self._access.run(self._thread, work)
                 for future, result in zip(futures, results, strict=True):
                     if not future.done():
                         future.set_result(result)

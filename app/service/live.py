@@ -39,6 +39,11 @@ class Live:
         self._stand_in_revision: int | None = -1
         self._remake_after = 0.0
 
+    @property
+    def edition(self) -> tuple[int | None, bool]:
+        """A profile suits any recommender of the edition that it was made with."""
+        return self.version, self.recommender.ratings is None
+
     def is_behind(self, fresh: Freshness) -> bool:
         return fresh.catalogue_revision > self._catalogue_revision or self._needs_stand_in(fresh)
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
 from app.data.errors import Unavailable
 from app.data.feedback import NO_HISTORY, History
@@ -16,11 +16,11 @@ from app.store.database import Store
 from app.store.histories import read_histories
 from app.store.users import Freshness, User, look_up
 
-CACHE_BYTES = 192 * 2**20
-_BYTES_A_USER, _BYTES_A_ROW = 2000, 24
-_MOST_WAITING_USERS = 200_000
-# More rows than this are read and folded in a thread, so that they do not stall other requests.
-_INLINE_ROWS = 2500
+CACHE_BYTES = 128 * 2**20
+_BYTES_A_USER, _BYTES_A_ROW = 4000, 30
+_MOST_WAITING = 20_000_000
+# More than this takes milliseconds, and so goes to a thread where it stalls no other request.
+_QUICK_USERS, _QUICK_ROWS = 500, 15_000
 
 
 class _Cached(NamedTuple):
@@ -32,92 +32,78 @@ class Profiles:
     def __init__(self, access: Access, live: Live) -> None:
         self._access = access
         self._live = live
-        self._lookups = Grouper(access, _look_up_together, _MOST_WAITING_USERS)
-        self._reads = Grouper(access, _read_together, _MOST_WAITING_USERS)
-        self._cache: LRUCache[str, _Cached] = LRUCache(CACHE_BYTES, _size)
+        local = access.store.path is not None  # Postgres is never waited for on the event loop
+        self._lookups = Grouper(access, _look_up, _MOST_WAITING, _QUICK_USERS if local else -1)
+        self._reads = Grouper(access, _read, _MOST_WAITING, _QUICK_ROWS if local else -1)
+        self._cache: FIFOCache[str, _Cached] = FIFOCache(CACHE_BYTES, _size)
         self._erasures = 0
-        self._stranger = live.recommender.profile(NO_HISTORY)
 
     async def of(self, user_ids: Sequence[str]) -> tuple[list[Profile], bool]:
         """A profile for each id, fit for `live.recommender` until the caller next awaits.
 
-        The flag is true when the database is down, and cached or empty profiles stand in.
+        The flag is true when the database is down, and cached or empty histories stand in.
         """
-        degraded = False
         try:
-            users = await self._refresh(user_ids)
-            profiles = await self._fresh_profiles(user_ids, users)
+            fresh, users = await self._lookups.submit(user_ids, len(user_ids))
+            self.forget_erased(fresh)
+            if self._live.is_behind(fresh):
+                await self._live.catch_up(fresh)
+            return await self._current(user_ids, users), False
         except Unavailable:
-            degraded = True
             entries = map(self._cache.get, user_ids)
-            profiles = [entry.profile if entry else self._stranger for entry in entries]
-        if any(profile.stamp is not self._live.recommender.stamp for profile in profiles):
-            profiles = await self.fold([profile.history for profile in profiles])
-        return profiles, degraded
+            return await self.fold([e.profile.history if e else NO_HISTORY for e in entries]), True
 
     async def fold(self, histories: list[History]) -> list[Profile]:
         while True:
-            recommender = self._live.recommender
-            if sum(len(history.items) + 10 for history in histories) <= _INLINE_ROWS:
+            recommender, edition = self._live.recommender, self._live.edition
+            if sum(len(history.items) + 100 for history in histories) <= _QUICK_ROWS:
                 return _fold(recommender, histories)
             profiles = await asyncio.to_thread(_fold, recommender, histories)
-            if recommender.ratings is self._live.recommender.ratings or self._live.version is None:
+            if edition == self._live.edition:
                 return profiles
 
     def forget_erased(self, fresh: Freshness) -> None:
         """Otherwise an erased user would stay in memory, and be served during an outage."""
         if fresh.erasures > self._erasures:
             self._erasures = fresh.erasures
-            self._cache = LRUCache(CACHE_BYTES, _size)
+            self._cache = FIFOCache(CACHE_BYTES, _size)
 
-    async def _refresh(self, user_ids: Sequence[str]) -> dict[str, User]:
-        if self._access.store.path and len(user_ids) < 100:  # quicker than a hop to a thread
-            fresh, users = look_up(self._access.store, user_ids)
-        else:
-            fresh, users = await self._lookups.submit(user_ids, len(user_ids))
-        self.forget_erased(fresh)
-        if self._live.is_behind(fresh):
-            await self._live.catch_up(fresh)
-        return users
-
-    async def _fresh_profiles(
-        self, user_ids: Sequence[str], users: dict[str, User]
-    ) -> list[Profile]:
-        cache, recommender = self._cache, self._live.recommender
-        if self._stranger.stamp is not recommender.stamp:
-            self._stranger = recommender.profile(NO_HISTORY)
+    async def _current(self, user_ids: Sequence[str], users: dict[str, User]) -> list[Profile]:
+        cache, recommender, edition = self._cache, self._live.recommender, self._live.edition
         found: dict[str, Profile] = {}
         histories: dict[str, History] = {}
         unread: dict[str, User] = {}
         for id in user_ids:
             if (user := users.get(id)) is None:
-                found[id] = self._stranger
-            elif (entry := cache.get(id)) is None or entry.revision != user.revision:
+                continue
+            if (entry := cache.get(id)) is None or entry.revision != user.revision:
                 unread[id] = user
             elif entry.profile.stamp is recommender.stamp:
                 found[id] = entry.profile
             else:
                 histories[id] = entry.profile.history
-        if hits := sum(id in users for id in user_ids) - len(unread):
-            metrics.CACHE_HITS.inc(hits)
+        if found or histories:
+            metrics.CACHE_HITS.inc(len(found) + len(histories))
         if unread:
             metrics.CACHE_MISSES.inc(len(unread))
-            histories |= await self._read(unread)
+            histories |= await self._histories(unread)
         if histories:
             for id, profile in zip(histories, await self.fold([*histories.values()]), strict=True):
                 found[id] = profile
                 if _size(entry := _Cached(users[id].revision, profile)) < CACHE_BYTES:
                     cache[id] = entry
-        return [found[id] for id in user_ids]
+        if edition != self._live.edition:  # a new model came in meanwhile
+            return await self._current(user_ids, users)
+        nobody = self._live.recommender.nobody
+        return [found.get(id, nobody) for id in user_ids]
 
-    async def _read(self, users: dict[str, User]) -> dict[str, History]:
+    async def _histories(self, users: dict[str, User]) -> dict[str, History]:
         keys = [user.key for user in users.values()]
-        if sum(user.row_count for user in users.values()) > _INLINE_ROWS:
+        rows = sum(user.row_count for user in users.values())
+        if rows > _QUICK_ROWS:
             histories = await self._access.call(read_histories, keys)
-        elif self._access.store.path:
-            histories = read_histories(self._access.store, keys)
         else:
-            histories = await self._reads.submit(keys, len(keys))
+            histories = await self._reads.submit(keys, rows)
         return {id: histories.get(user.key, NO_HISTORY) for id, user in users.items()}
 
 
@@ -135,11 +121,9 @@ def _size(entry: _Cached) -> int:
     return _BYTES_A_USER + _BYTES_A_ROW * len(entry.profile.history.items)
 
 
-def _look_up_together(
-    store: Store, requests: list[Sequence[str]]
-) -> list[tuple[Freshness, dict[str, User]]]:
-    return [look_up(store, [id for ids in requests for id in ids])] * len(requests)
+def _look_up(store: Store, groups: list[Sequence[str]]) -> list[tuple[Freshness, dict[str, User]]]:
+    return [look_up(store, [id for ids in groups for id in ids])] * len(groups)
 
 
-def _read_together(store: Store, requests: list[list[int]]) -> list[dict[int, History]]:
-    return [read_histories(store, [key for keys in requests for key in keys])] * len(requests)
+def _read(store: Store, groups: list[list[int]]) -> list[dict[int, History]]:
+    return [read_histories(store, [key for keys in groups for key in keys])] * len(groups)

@@ -46,7 +46,7 @@ class Serving:
         profiles, degraded = await self._profiles.of(list(numbers))
         recommender, keys = self._live.recommender, self._live.catalogue.keys
         items = [keys.get(id, UNKNOWN_ITEM) for id in item_ids]
-        bases = [recommender.basis(profiles[u], i) for u, i in zip(users, items, strict=True)]
+        bases = recommender.bases(profiles, users, items)
         pairs = np.array(users, np.int32), np.array(items, np.int32)
         seconds = to_seconds(np.array(times, np.int64))
         estimates = recommender.predict(profiles, *pairs, seconds) if users else None
