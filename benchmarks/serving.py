@@ -9,7 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from statistics import median
 
+from sqlalchemy import MetaData
+
 from app.store.database import Store
+from app.store.lease import read_status
+from app.store.tables import feedback
 from benchmarks.bench import run
 from benchmarks.fits import surprise_trainset
 from benchmarks.load import get, load, send
@@ -140,13 +144,21 @@ def writes(bench, kind):
             )
 
 
-def _single_commits(store, count=2000):
-    """Commits a second, of one row each, as durable as ours."""
+def _single_commits(store, count=3000):
+    """Commits a second, as durable as ours, of one rating each into a copy of our table."""
+    rng, status = random.Random(0), read_status(store)
+    pairs = [
+        (rng.randrange(status.user_count), rng.randrange(status.item_count)) for _ in range(count)
+    ]
+    bare = feedback.to_metadata(MetaData(), name="bare")
+    with store.write() as connection:
+        bare.create(connection)
+        connection.exec_driver_sql("INSERT INTO bare SELECT * FROM feedback")
+    upsert = "INSERT INTO bare VALUES (?, 0, ?, 3, 0) ON CONFLICT (user_key, kind, item_key) "
+    upsert = (upsert if store.path else upsert.replace("?", "%s")) + "DO UPDATE SET value = 3"
     with store.read() as connection:
         driver = connection.connection.driver_connection
-        driver.execute("CREATE TABLE bare (who INTEGER PRIMARY KEY, what INTEGER, rating REAL)")
-        insert = f"INSERT INTO bare VALUES ({'?' if store.path else '%s'}, 1, 3)"
-        seconds = best_seconds(lambda: [driver.execute(insert, (n,)) for n in range(count)], 1)
+        seconds = best_seconds(lambda: [driver.execute(upsert, pair) for pair in pairs], 1)
     store.close()
     return count / seconds
 

@@ -1,5 +1,6 @@
 """The FastAPI application."""
 
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -70,6 +71,7 @@ def create_app(settings: Settings) -> FastAPI:
 def app_for_worker() -> FastAPI:
     """What uvicorn calls in each worker process."""
     collect_less_often()
+    sys.setswitchinterval(0.0002)  # or each request would wait 5 ms for a busy thread, repeatedly
     settings = load_settings()
     start_logging(settings.log_format)
     return create_app(settings)

@@ -1,4 +1,4 @@
-"""Writing ratings, events and items. Concurrent ratings and events share one commit."""
+"""Writing ratings, events and items. Concurrent requests share one commit."""
 
 from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
@@ -18,9 +18,9 @@ MOST_QUEUED_ROWS = 200_000
 
 class Ingest:
     def __init__(self, access: Access, rating_scale: tuple[float, float]) -> None:
-        self._access = access
         self._rating_scale = rating_scale
         self._commits = Grouper(access, _commit, MOST_QUEUED_ROWS)
+        self._item_commits = Grouper(access, _commit_items, MOST_QUEUED_ROWS)
 
     async def write(self, rows: Sequence[FeedbackRow]) -> int:
         """Stores all rows or none. Gives how many won against any repeats."""
@@ -30,7 +30,7 @@ class Ingest:
         return stored
 
     async def write_items(self, updates: Sequence[ItemUpdate]) -> int:
-        stored = await self._access.call(write_items, updates)
+        stored = await self._item_commits.submit(updates, len(updates))
         metrics.ROWS_WRITTEN.inc(stored)
         return stored
 
@@ -52,3 +52,8 @@ class Ingest:
 def _commit(store: Store, requests: list[Sequence[FeedbackRow]]) -> list[int]:
     stored = write_feedback(store, Batch.of(list(chain.from_iterable(requests)))).tolist()
     return [sum(stored[start:end]) for start, end in pairwise([0, *accumulate(map(len, requests))])]
+
+
+def _commit_items(store: Store, requests: list[Sequence[ItemUpdate]]) -> list[int]:
+    write_items(store, list(chain.from_iterable(requests)))
+    return [len({update["item_id"] for update in updates}) for updates in requests]
