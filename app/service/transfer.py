@@ -4,10 +4,12 @@ import gzip
 import math
 import time
 from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO, cast
 
 from app.data.batch import Batch
+from app.data.items import ItemUpdate
 from app.data.progress import Progress, quiet
 from app.files.options import ExportFormat, FileKind, ReadOptions
 from app.files.summary import Summary
@@ -48,7 +50,8 @@ def import_file(
             check_items(file)
         else:
             check_feedback(file, scale)
-        chunks = (item_batches if options.kind == "items" else feedback_batches)(file, lambda: size)
+        batches = item_batches if options.kind == "items" else feedback_batches
+        chunks: Iterable[Batch | list[ItemUpdate]] = batches(file, lambda: size)
         if store is None:
             deque(chunks, 0)  # counts the repeats
             return summary
