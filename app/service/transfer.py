@@ -14,7 +14,6 @@ from app.data.progress import Progress, quiet
 from app.files.options import ExportFormat, FileKind, ReadOptions
 from app.files.summary import Summary
 from app.files.writer import header, lines
-from app.store.bulk import refresh_statistics
 from app.store.database import Store
 from app.store.export import export_feedback, export_items
 from app.store.feedback import write_feedback
@@ -57,7 +56,7 @@ def import_file(
             return summary
         known_items: dict[str, int] = {}
         with importing(store):
-            for number, chunk in enumerate(chunks, 1):
+            for chunk in chunks:
                 start = time.perf_counter()
                 if isinstance(chunk, Batch):
                     stored = int(write_feedback(store, chunk, known_items).sum())
@@ -68,8 +67,6 @@ def import_file(
                 summary.stored += stored
                 summary.outdated += len(chunk) - stored
                 progress("storing", (summary.stored + summary.outdated) / summary.received)
-                if number.bit_count() == 1 and number >= 4:  # each time the rows have doubled
-                    refresh_statistics(store)
                 time.sleep(_GAP_SECONDS)
     return summary
 

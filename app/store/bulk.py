@@ -12,8 +12,6 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from app.store.database import Store
-
 # Few statements of many rows are faster than `executemany`, and wait less for the GIL.
 _SQLITE_ROWS_AT_ONCE = 1024
 _POSTGRES_BINARY = {
@@ -130,11 +128,25 @@ def upsert(
         )
 
 
-def refresh_statistics(store: Store) -> None:
-    """Without them, Postgres finds a user or an item in a fast-growing table by reading it all."""
-    if store.path is None:
-        with store.read() as connection:
-            connection.exec_driver_sql("ANALYZE users (digest), user_ids (key), items (id)")
+def read_blobs(connection: sa.Connection, table: sa.Table, keys: list[int]) -> list[Any]:
+    """Rows of a table of a key and its `data`. Postgres is told not to spell the bytes in hex."""
+    driver: Any = connection.connection.driver_connection
+    select = f"SELECT key, data FROM {table.name} WHERE key"
+    if connection.dialect.name == "sqlite":
+        return list(driver.execute(f"{select} IN (SELECT value FROM json_each(?))", [_json(keys)]))
+    return list(driver.execute(f"{select} = ANY(%b::integer[])", [keys], binary=True).fetchall())
+
+
+def upsert_blobs(
+    connection: sa.Connection, table: sa.Table, keys: list[int], blobs: list[bytes]
+) -> None:
+    """`upsert` for a table of a key and its `data`, which JSON cannot carry."""
+    conflict = "ON CONFLICT (key) DO UPDATE SET data = excluded.data"
+    if connection.dialect.name == "sqlite":
+        _insert_values(connection, table, (keys, blobs), conflict)
+    elif keys:
+        rows = "SELECT * FROM unnest(%b::integer[], %b::bytea[])"
+        connection.exec_driver_sql(f"INSERT INTO {table.name} {rows} {conflict}", (keys, blobs))
 
 
 def _insert_values(

@@ -42,7 +42,8 @@ class Store:
             self._file_lock = filelock.FileLock(
                 f"{self.path}-lock", LOCK_WAIT_SECONDS, poll_interval=_LOCK_POLL_SECONDS
             )
-            sa.event.listen(self._engine, "connect", _configure_sqlite)
+        configure = _configure_sqlite if self.path else _configure_postgres
+        sa.event.listen(self._engine, "connect", configure)
 
     def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
         """A child process opens connections of its own."""
@@ -160,3 +161,10 @@ def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
         PRAGMA journal_size_limit = {64 * 2**20};
         PRAGMA cache_size = -{16 * 2**10};"""
     )
+
+
+def _configure_postgres(connection: Any, _record: object) -> None:
+    """Every query here is meant for an index, also while statistics lag behind a growing table."""
+    off = "enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"
+    connection.execute("".join(f"SET {name} = off;" for name in off))
+    connection.commit()

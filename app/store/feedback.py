@@ -13,7 +13,8 @@ from app.store.bulk import append_numbers, each, pack, upsert
 from app.store.changing import Counters, changing
 from app.store.database import BUSY_MS, Store
 from app.store.items import item_keys
-from app.store.tables import feedback, item_totals, items, user_ids, users
+from app.store.tables import feedback, items, user_ids, users
+from app.store.totals import Totals, add_totals
 from app.store.users import digest, find_users, user_keys
 
 _SLOT = each(sa.BigInteger)
@@ -134,12 +135,10 @@ def _tally(
     gain: Doubles,
 ) -> None:
     """Counts changed rows. Each added 1, 0 or -1 rows to its item, and `gain` to its rating sum."""
-    distinct, places = np.unique(keys, return_inverse=True)
-    ratings, events = _sums(places, added * (kinds == 0)), _sums(places, added * (kinds != 0))
-    columns = distinct.tolist(), ratings, events, np.bincount(places, gain).tolist()
-    upsert(connection, item_totals, *columns, adding=item_totals.c.keys())
-    counters.rating_count += sum(ratings)
-    counters.event_count += sum(events)
+    ratings, events = added * (kinds == 0) * 1.0, added * (kinds != 0) * 1.0
+    add_totals(connection, keys, Totals(ratings, events, gain))
+    counters.rating_count += int(ratings.sum())
+    counters.event_count += int(events.sum())
     counters.changes += len(keys)
 
 

@@ -1,32 +1,25 @@
 """The catalogue's rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
 import sqlalchemy as sa
 
-from app.data.arrays import Doubles, Longs
+from app.data.arrays import Longs
 from app.data.items import Item, ItemUpdate
 from app.store.bulk import each, pack, upsert
 from app.store.changing import Counters, changing
 from app.store.database import Store
-from app.store.tables import item_totals, items
+from app.store.tables import items, state
+from app.store.totals import Totals, totals_of
 
 _CHUNK = 20_000
 _ITEMS = sa.select(*(items.c[name] for name in Item._fields))
 _NAMED = items.c.id.in_(sa.select(each(sa.Text)))
 _FIND_ITEMS = _ITEMS.where(_NAMED)
 _FIND_KEYS = sa.select(items.c.id, items.c.key).where(_NAMED)
-
-
-class Totals(NamedTuple):
-    """Columns indexed by item key."""
-
-    rating_counts: Doubles
-    event_counts: Doubles
-    rating_sums: Doubles
 
 
 def write_items(store: Store, updates: Sequence[ItemUpdate]) -> int:
@@ -56,11 +49,11 @@ def item_keys(connection: sa.Connection, counters: Counters, ids: Sequence[str])
 
 def read_item(store: Store, id: str) -> tuple[Item, int, float] | None:
     """The item, with the number and the sum of its ratings."""
-    totals = item_totals.c
-    query = _ITEMS.add_columns(totals.rating_count, totals.rating_sum).where(items.c.id == id)
     with store.read() as connection:
-        row = connection.execute(query.outerjoin(item_totals, totals.key == items.c.key)).first()
-    return row and (next(_items([row[:-2]])), row.rating_count or 0, row.rating_sum or 0.0)
+        for item in _items(connection.execute(_ITEMS.where(items.c.id == id)).all()):
+            count, _, total = totals_of(connection, np.array([item.key]))[0].tolist()
+            return item, int(count), total
+    return None
 
 
 def changed_items(store: Store, since: int) -> list[Item]:
@@ -84,9 +77,8 @@ def all_items(connection: sa.Connection) -> Iterator[list[Item]]:
 
 def read_totals(store: Store) -> Totals:
     with store.read() as connection:
-        rows = np.array([*map(tuple, connection.execute(item_totals.select()))]).reshape(-1, 4)
-    keys = rows[:, 0].astype(np.int64)
-    return Totals(*(np.bincount(keys, column).astype(np.float64) for column in rows.T[1:]))
+        count = connection.execute(sa.select(state.c.item_count)).scalar_one()
+        return Totals(*totals_of(connection, np.arange(count)).T.copy())
 
 
 def _new_item(counters: Counters, id: str) -> Item:

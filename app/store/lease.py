@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -140,21 +140,14 @@ def update_held(connection: sa.Connection, lease: Lease, **values: Any) -> None:
         raise TrainingFailed("This run stalled, and another process took the training over.")
 
 
-@contextmanager
-def importing(store: Store) -> Iterator[None]:
+def importing(store: Store) -> AbstractContextManager[None]:
     """Holds automatic retraining back, so that an import triggers one run and not many."""
-    with _announcing(store, "import_until"):
-        yield
-    if store.path is None:  # or plans made for the small tables would last until autovacuum's turn
-        with store.read() as connection:
-            connection.exec_driver_sql("ANALYZE feedback (user_key), users, user_ids, items")
+    return _announcing(store, "import_until")
 
 
-@contextmanager
-def working(store: Store) -> Iterator[None]:
+def working(store: Store) -> AbstractContextManager[None]:
     """Tells servers to leave training to this process."""
-    with _announcing(store, "worker_until"):
-        yield
+    return _announcing(store, "worker_until")
 
 
 @contextmanager

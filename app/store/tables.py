@@ -59,13 +59,12 @@ items = Table(
     Column("revision", BigInteger, nullable=False, index=True),
 )
 
-# Running totals, which spare `feedback` an index by item.
+# Running totals, which spare `feedback` an index by item. A row holds a block of items.
 item_totals = Table(
     "item_totals",
     metadata,
     _key("key"),
-    *_counters("rating_count", "event_count"),
-    Column("rating_sum", Double, nullable=False),
+    Column("data", LargeBinary, nullable=False),
 )
 
 # Ratings and events, told apart by `Kind`. An undated row has the time -1.

@@ -45,8 +45,7 @@ def upgrade() -> None:
     op.create_table(
         "item_totals",
         _key("key"),
-        *_counters("rating_count event_count"),
-        sa.Column("rating_sum", sa.Double, nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
     )
     op.create_table(
         "feedback",
