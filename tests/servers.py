@@ -17,7 +17,7 @@ from tests.postgres import free_port
 
 COMMAND = str(Path(sys.executable).with_name("predilect"))
 # The first run on a machine compiles the kernels.
-PATIENCE_SECONDS = 240
+PATIENCE_SECONDS = 90
 
 
 def eventually(check, seconds=PATIENCE_SECONDS):

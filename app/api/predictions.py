@@ -38,7 +38,9 @@ class Prediction(TypedDict):
     user_id: str
     item_id: str
     predicted_rating: Annotated[float | None, Field(description="Null while no rating is stored.")]
-    interval: Annotated[tuple[float, float] | None, Field(description="Holds 80% of ratings.")]
+    interval: Annotated[
+        Sequence[float] | None, Field(description="Its two ends hold 80% of real ratings.")
+    ]
     basis: Annotated[Basis, Field(description="What was known: both, the item, the user, neither.")]
 
 

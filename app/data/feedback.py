@@ -44,6 +44,10 @@ class History(NamedTuple):
             np.ascontiguousarray(times, np.uint32),
         )
 
+    @classmethod
+    def joined(cls, parts: Sequence["History"]) -> "History":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     def select(self, rows: Mask | Longs | slice) -> "History":
         return History(self.items[rows], self.kinds[rows], self.values[rows], self.times[rows])
 

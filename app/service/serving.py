@@ -84,7 +84,7 @@ class Serving:
             return profile
         items, kinds, values, times = (np.array(column) for column in zip(*rows, strict=True))
         given = History.of(items, kinds, values, to_seconds(np.minimum(times, now_ms())))
-        both = History(*map(np.concatenate, zip(stored, given, strict=True)))
+        both = History.joined([stored, given])
         ranks = np.concatenate([stored.times, times // 1000])
         history = both.select(
             winners(slots(np.zeros_like(both.items), both.kinds, both.items), ranks)

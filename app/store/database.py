@@ -5,7 +5,6 @@ SQLite before 3.51.3, which can corrupt a file when one connection writes as ano
 """
 
 import sqlite3
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -37,7 +36,7 @@ class Store:
         self._engine = sa.create_engine(
             self.url, isolation_level="AUTOCOMMIT", hide_parameters=True, max_overflow=25
         )
-        self._local = threading.local()
+        self._spare: list[sa.PoolProxiedConnection] = []
         if self.path:
             self._file_lock = filelock.FileLock(
                 f"{self.path}-lock", LOCK_WAIT_SECONDS, poll_interval=_LOCK_POLL_SECONDS
@@ -93,21 +92,24 @@ class Store:
                     yield connection
 
     def fetch(self, sql: str, parameters: Any) -> list[tuple[Any, ...]]:
-        """A read straight from the driver, on this thread's own connection, for requests."""
-        was_open = hasattr(self._local, "connection")
+        """A read straight from the driver, for requests. The pool would cost more than the read."""
         try:
-            if not was_open:
-                pooled = self._engine.raw_connection()
-                self._local.connection = pooled.driver_connection
-                self._local.owner = pooled
-                pooled.detach()
-            rows: list[tuple[Any, ...]] = self._local.connection.execute(sql, parameters).fetchall()
-            return rows
+            spare = self._spare.pop()
+        except IndexError:
+            spare = None
+        try:
+            if (connection := spare) is None:
+                connection = self._engine.raw_connection()
+                connection.detach()
+            driver: Any = connection.dbapi_connection
+            rows: list[tuple[Any, ...]] = driver.execute(sql, parameters).fetchall()
         except self.dialect.loaded_dbapi.Error as error:
-            vars(self._local).clear()
-            if was_open:  # it may date from before a restart of the database
+            if spare:  # it may date from before a restart of the database
+                spare.invalidate()
                 return self.fetch(sql, parameters)
             raise _unavailable(error) from None
+        self._spare.append(connection)
+        return rows
 
     def run_alone(self, *pragmas: str) -> list[Any]:
         """Runs SQLite statements that write but cannot be in a transaction, for their values."""
@@ -115,7 +117,8 @@ class Store:
             return [connection.exec_driver_sql(pragma).scalar() for pragma in pragmas]
 
     def close(self) -> None:
-        vars(self._local).clear()
+        while self._spare:
+            self._spare.pop().close()
         self._engine.dispose()
 
 

@@ -61,9 +61,7 @@ def read_training_data(store: Store, progress: Progress = quiet) -> TrainingData
     with store.read() as connection:  # last, so that it has every item of the rows above
         item_tags = [item.tags for chunk in all_items(connection) for item in chunk]
     row_users = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    return TrainingData.of(
-        row_users, History(*map(np.concatenate, zip(*parts, strict=True))), item_tags
-    )
+    return TrainingData.of(row_users, History.joined(parts), item_tags)
 
 
 def list_feedback(

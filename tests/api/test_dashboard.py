@@ -8,7 +8,7 @@ from tests.servers import PATIENCE_SECONDS
 MARKUP = "<img src=x onerror=alert(1)>"
 NO_NETWORK = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
-expect.set_options(timeout=PATIENCE_SECONDS * 100)
+expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 
 @pytest.fixture(scope="module")

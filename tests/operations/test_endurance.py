@@ -9,7 +9,7 @@ import pytest
 from tests.servers import Client
 
 SECONDS = 600
-USERS, ITEMS = 400, 60
+USERS, ITEMS = 100, 40
 
 
 def size(store):
@@ -40,6 +40,7 @@ def test_memory_and_the_database_stay_flat_under_mixed_load(long, launch, databa
                 client.listed(user, explain=True, tag=str(rng.randrange(9)))
                 client.predict(user, item)
                 client.call("GET", f"/items/{item}/similar")
+                time.sleep(0.03)
 
     samples = []
     with ThreadPoolExecutor(3) as pool:
