@@ -1,7 +1,10 @@
 """Every setting. Each is read from the environment or `.env`, with the prefix `PREDILECT_`."""
 
+import os
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from dotenv import dotenv_values
 from pydantic import BeforeValidator, Field, FiniteFloat, Json, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -77,6 +80,7 @@ class Settings(BaseSettings):
 
 def load_settings() -> Settings:
     """A wrong setting gives one line, which never repeats a key or password."""
+    _refuse_misspellings()
     try:
         return Settings()
     except ValidationError as error:
@@ -84,3 +88,16 @@ def load_settings() -> Settings:
         name, cause = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
         meaning = Settings.model_fields[name].description
         raise InvalidInput(f"{PREFIX}{name.upper()} is wrong ({cause}). {meaning}") from None
+
+
+def _refuse_misspellings() -> None:
+    """Other unknown names pass, since Kubernetes, for one, sets some of its own with the prefix."""
+    known = [name.upper() for name in Settings.model_fields]
+    for variable in map(str.upper, [*os.environ, *dotenv_values(".env")]):
+        name = variable.removeprefix(PREFIX)
+        if (
+            name != variable
+            and name not in known
+            and (meant := get_close_matches(name, known, 1, 0.8))
+        ):
+            raise InvalidInput(f"There is no setting {variable}. Did you mean {PREFIX}{meant[0]}?")

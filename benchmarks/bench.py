@@ -75,12 +75,14 @@ class Bench:
             columns = {"user_id": data.users, "item_id": data.items, "rating": data.values}
             self.kept.mkdir(exist_ok=True)
             with duckdb.connect() as database:
+                database.execute("SET enable_progress_bar = false")
                 database.register("ratings", columns | {"timestamp": data.times})
                 database.table("ratings").write_csv(str(path))
         return path
 
     def ids(self, size: str, column: int) -> list[str]:
         """The distinct users (column 0) or items (column 1), in no particular order."""
+        duckdb.execute("SET enable_progress_bar = false")
         rows = duckdb.read_csv(str(self.file(size)), all_varchar=True)
         ids = rows.select(f"#{column + 1} AS id").distinct().order("hash(id)")
         return [id for (id,) in ids.fetchall()]

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from app.api.application import create_app
+from app.scoring.jit import limit_threads
 from app.service.demo import fill_with_demo
 from app.settings import Settings
 from app.store.database import Store
@@ -27,6 +28,11 @@ def _ignore_the_developers_settings():
         for name in [name for name in os.environ if name.startswith("PREDILECT_")]:
             patch.delenv(name)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _threads_as_in_training():
+    limit_threads(None)
 
 
 @pytest.fixture(scope="session")
@@ -81,7 +87,7 @@ def start_app(stack, url, *, demo=False, **settings):
         fill_with_demo(store, settings.rating_scale)
     client = stack.enter_context(serving_in_thread(create_app(settings)))
     if demo:
-        client.wait_for_version(1)
+        client.train()
     return client
 
 

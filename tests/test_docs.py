@@ -49,7 +49,7 @@ def test_the_import_example(tmp_path, serve):
 
 def test_the_python_example(demo):
     printed = run(sys.executable, "-c", example("docs/integrating.md", "httpx", demo))
-    assert printed.strip() == str(demo.listed("grace", tag="funny"))
+    assert printed.splitlines()[0] == str(demo.listed("grace", tag="funny"))
 
 
 def test_every_setting_command_and_model_is_documented():

@@ -95,6 +95,7 @@ async def post_ratings(
 ) -> Written:
     """Stores one rating or an array, whole or not at all. Of a repeated pair, the later wins."""
     rows = [rating_row(rating["user_id"], rating) for rating in as_list(body)]
+    service.ingest.check_scale(rows, "body.{}" if isinstance(body, list) else "body")
     return {"received": len(rows), "stored": await service.ingest.write(rows)}
 
 

@@ -108,7 +108,7 @@ async def recommend_for_visitor(
 ) -> Recommendations:
     """A list from feedback given here, or a ranking of `candidates`. Nothing is stored."""
     inline = [rating_row("", rating) for rating in body.ratings]
-    service.ingest.check_scale(inline, "body.ratings")
+    service.ingest.check_scale(inline, "body.ratings.{}")
     inline += [event_row("", event) for event in body.events]
     answer = await service.serving.recommend(body.user_id, body.wanted, inline)
     return {

@@ -1,5 +1,6 @@
 """What happens around every request: its id, the caller check, metrics and the access log."""
 
+import errno
 import itertools
 import logging
 import re
@@ -13,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.guard import LOCAL_HOSTS, check_caller
 from app.api.problems import problem_reply
-from app.data.errors import PredilectError
+from app.data.errors import PredilectError, Unavailable
 from app.service import logs, metrics
 from app.settings import Settings
 
@@ -60,7 +61,9 @@ class Envelope:
         except Exception as error:
             if status:
                 raise
-            if not isinstance(error, PredilectError):
+            if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+                error = Unavailable("The disk is full. Make room, then try again.")
+            elif not isinstance(error, PredilectError):
                 log.exception("A request failed")
                 error = PredilectError(f"Something went wrong. The log has it as request {id}.")
             await problem_reply(error)(scope, receive, send_with_id)

@@ -67,7 +67,7 @@ def invalid(place: str, error: ValidationError) -> InvalidInput:
     problems = [
         Problem(
             ".".join([place, *(str(part)[:60] for part in entry["loc"] if part not in _LABELS)]),
-            "is not known here"
+            "is not known here; /docs lists what is"
             if entry["type"] == "extra_forbidden"
             else entry["msg"].removeprefix("Value error, "),
         )

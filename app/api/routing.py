@@ -24,6 +24,7 @@ from app.data.errors import InvalidInput, TooLarge, Unavailable, WrongContentTyp
 from app.service.service import Service
 
 MOST_BODY_BYTES = 8 * 2**20
+MOST_BODY_VALUES = 500_000
 MOST_BYTES_IN_FLIGHT = 64 * 2**20
 
 
@@ -146,6 +147,9 @@ async def _json_body(request: Request, adapter: TypeAdapter[Any]) -> AsyncIterat
                 raise TooLarge(f"A JSON body holds at most {limit} MiB. Send parts, or a file.")
             if _Bodies.bytes_held > MOST_BYTES_IN_FLIGHT:
                 raise Unavailable("Too many large requests are under way. Try again shortly.")
+        # A parsed value takes a hundred times the room of its shortest spelling.
+        if len(body) > MOST_BODY_VALUES and sum(map(body.count, b",[{")) > MOST_BODY_VALUES:
+            raise TooLarge(f"A JSON body holds at most {MOST_BODY_VALUES:,} values. Send parts.")
         try:
             value = adapter.validate_json(body.removeprefix(codecs.BOM_UTF8))
         except ValidationError as error:

@@ -74,8 +74,7 @@ def load_experiment(
     from app.evaluation.experiment import Experiment
     from app.scoring.jit import limit_threads
 
-    if settings.threads:
-        limit_threads(settings.threads)
+    limit_threads(settings.threads)
     if test and not file:
         raise InvalidInput("--test needs the training file too: give it as the first argument.")
     data, *given = _read([file, test] if test else [file], options) if file else _stored(settings)

@@ -1,6 +1,8 @@
 """The `predilect` command."""
 
-from typer import Typer
+from typing import Annotated
+
+from typer import Exit, Option, Typer
 
 from app.cli.evaluate import evaluate
 from app.cli.serve import serve, worker
@@ -18,6 +20,25 @@ cli = Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("predilect"))
+        raise Exit
+
+
+@cli.callback()
+def _options(
+    _version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 cli.command()(serve)
 cli.command("import")(import_)
 cli.command()(export)

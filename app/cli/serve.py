@@ -4,13 +4,15 @@ import os
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Exit, Option
 
-from app.cli.shared import open_store
+from app.cli.shared import open_store, run_until_stopped
 from app.data.errors import InvalidInput
+from app.data.progress import quiet
 
 if TYPE_CHECKING:
     from app.settings import Settings
+    from app.store.database import Store
 
 _SHUTDOWN_SECONDS = 25
 
@@ -34,15 +36,14 @@ def serve(
 
     settings = load_settings()
     _check_exposure(host, settings)
+    _check_port(host, port)
     if settings.model_params:
         settings.rating_model()
     start_logging(settings.log_format)
     log = logging.getLogger(__name__)
     store = open_store(settings, create=True, report=log.info)
     if demo:
-        from app.service.demo import fill_with_demo
-
-        fill_with_demo(store, settings.rating_scale)
+        _prepare_demo(store, settings)
     store.close()
 
     with ExitStack() as stack:
@@ -71,7 +72,6 @@ def worker() -> None:
     """Do all the training, apart from the servers. They take over again when it stops."""
     import logging
 
-    from app.cli.shared import run_until_stopped
     from app.service.access import Access
     from app.service.logs import start_logging
     from app.service.trainer import Trainer
@@ -84,6 +84,28 @@ def worker() -> None:
     store = open_store(settings, create=True, report=logging.getLogger(__name__).info)
     with working(store):
         run_until_stopped(Trainer(Access(store), settings).keep_training(as_worker=True))
+
+
+def _prepare_demo(store: "Store", settings: "Settings") -> None:
+    """With a model too, so that the very first request gets a personal answer."""
+    from app.service.access import Access
+    from app.service.demo import fill_with_demo
+    from app.service.trainer import Trainer
+
+    is_new = fill_with_demo(store, settings.rating_scale)
+    if is_new and not run_until_stopped(Trainer(Access(store), settings).train_now(quiet)):
+        raise Exit(1)
+
+
+def _check_port(host: str, port: int) -> None:
+    import socket
+
+    try:
+        socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        ).close()
+    except OSError as error:
+        raise InvalidInput(f"Cannot listen: {error.strerror}. Try another --port.") from None
 
 
 def _check_exposure(host: str, settings: "Settings") -> None:

@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from app.cli.shared import open_store, progress_bar, say
 from app.data.errors import InvalidInput
+from app.data.fields import counted
 from app.files.options import (
     HELP,
     STANDARD_STREAM,
@@ -58,8 +59,12 @@ def import_(
     if file != STANDARD_STREAM and not file.exists():  # before a database is made for it
         raise InvalidInput(f"There is no file {file}.")
     store = None if dry_run else open_store(settings, create=True)
-    with progress_bar() as progress:
-        summary = import_file(store, file, options, settings.rating_scale, progress=progress)
+    try:
+        with progress_bar() as progress:
+            summary = import_file(store, file, options, settings.rating_scale, progress=progress)
+    except KeyboardInterrupt:
+        say("Interrupted. Some rows may be stored: run the same command again to finish.")
+        raise
     if store:
         store.close()
     print(*_describe(summary), sep="\n")
@@ -90,7 +95,7 @@ def export(
         except OSError as error:
             raise InvalidInput(f"Cannot write {file}: {error.strerror}.") from None
     store.close()
-    say(f"Exported {count:,} {kind}.")
+    say(f"Exported {counted(count, kind[:-1])}.")
 
 
 @contextmanager
@@ -113,9 +118,9 @@ def _describe(summary: Summary) -> Iterator[str]:
     yield f"Columns: {', '.join(f'{role} = {name}' for role, name in summary.columns.items())}"
     if summary.ignored_columns:
         yield f"Ignored: {', '.join(summary.ignored_columns)}"
-    found = [f"{summary.received:,} rows", f"{summary.items:,} items"]
+    found = [counted(summary.received, "row"), counted(summary.items, "item")]
     if summary.kind != "items":
-        found.insert(1, f"{summary.users:,} users")
+        found.insert(1, counted(summary.users, "user"))
     if summary.rating_range:
         found.append("ratings from {:g} to {:g}".format(*summary.rating_range))
     if summary.time_range:
@@ -139,4 +144,4 @@ def _describe(summary: Summary) -> Iterator[str]:
         ready = summary.received - summary.invalid - summary.repeated
         yield f"Dry run: {ready:,} {summary.kind} are ready to import. Nothing was stored."
     else:
-        yield f"Stored {summary.stored:,} {summary.kind}."
+        yield f"Stored {counted(summary.stored, summary.kind[:-1])}."

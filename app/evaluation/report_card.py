@@ -1,6 +1,7 @@
 """Trains a version, and scores it beside the baselines on rows that it did not see."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,9 @@ from app.evaluation.splits import latest
 from app.models.base import CurvePoint, Model
 from app.models.biases import Biases
 from app.models.ranker import RankerSettings, choose_settings, fit_ranker
+from app.scoring.jit import MOST_ROWS_SIDE_BY_SIDE, thread_count
 from app.scoring.recommender import Recommender
+from app.scoring.relevance import Ranker
 from app.scoring.snapshot import Snapshot
 
 MOST_USERS = 2000
@@ -40,8 +43,7 @@ def train_and_score(data: TrainingData, model: Model, progress: Progress = quiet
         _keep_every_item(data, held)
     held_out = HeldOut(data.select(~held), data.select(held), liking)
 
-    settings = choose_settings(held_out.train, progress)
-    scored, curve = _fit(held_out.train, model, settings, progress)
+    scored, curve, settings = _fit(held_out.train, model, None, progress)
     progress("scoring", 0)
     card = _calibrate_and_score(scored, held_out)
     progress("scoring", 1)
@@ -49,7 +51,7 @@ def train_and_score(data: TrainingData, model: Model, progress: Progress = quiet
         return Trained(scored, card, curve, settings)
 
     del held_out
-    snapshot, curve = _fit(data, model, settings, progress)
+    snapshot, curve, _ = _fit(data, model, settings, progress)
     if snapshot.ratings and scored.ratings:
         snapshot.ratings.calibration = scored.ratings.calibration
     return Trained(snapshot, card, curve, settings)
@@ -83,10 +85,24 @@ def _keep_every_item(data: TrainingData, held: Mask) -> None:
 
 
 def _fit(
-    data: TrainingData, model: Model, settings: RankerSettings, progress: Progress
-) -> tuple[Snapshot, Sequence[CurvePoint]]:
-    scorer, curve = (None, ()) if data.kinds.all() else model.fit(data, progress)[:2]
-    return Snapshot(scorer, fit_ranker(data, settings, progress)), curve
+    data: TrainingData, model: Model, settings: RankerSettings | None, progress: Progress
+) -> tuple[Snapshot, Sequence[CurvePoint], RankerSettings]:
+    def lists(progress: Progress) -> tuple[Ranker, RankerSettings]:
+        chosen = settings or choose_settings(data, progress)
+        return fit_ranker(data, chosen, progress), chosen
+
+    curve: Sequence[CurvePoint]
+    if data.kinds.all():
+        (ranker, chosen), scorer, curve = lists(progress), None, ()
+    elif thread_count() > 1 and len(data) <= MOST_ROWS_SIDE_BY_SIDE:
+        with ThreadPoolExecutor(1) as thread:  # each has serial steps, which the other fills
+            fitting = thread.submit(lists, quiet)
+            scorer, curve, _ = model.fit(data, progress)
+            progress("fitting lists", 0)
+            ranker, chosen = fitting.result()
+    else:
+        (ranker, chosen), (scorer, curve, _) = lists(progress), model.fit(data, progress)
+    return Snapshot(scorer, ranker), curve, chosen
 
 
 def _calibrate_and_score(snapshot: Snapshot, held_out: HeldOut) -> ReportCard:

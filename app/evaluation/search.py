@@ -14,10 +14,7 @@ from app.evaluation.experiment import DataSummary, Experiment
 from app.evaluation.findings import Search, results_of
 from app.evaluation.metrics import LIST_METRICS, METRICS
 from app.evaluation.trials import ranked, run_trials
-from app.scoring.jit import limit_threads, thread_count
-
-# Past this, one fit keeps every core busy, and several at once would only take more memory.
-MOST_ROWS_SIDE_BY_SIDE = 5_000_000
+from app.scoring.jit import MOST_ROWS_SIDE_BY_SIDE, limit_threads, thread_count
 
 
 def search(

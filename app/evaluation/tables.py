@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from app.data.fields import counted
 from app.evaluation.card import CLEAR_ERRORS, FEWEST_USERS
 from app.evaluation.contenders import BASELINES, RANKER, show_value
 from app.evaluation.experiment import DataSummary, Evidence
@@ -49,11 +50,11 @@ def heading(metric: str, test: Evidence) -> str:
 
 
 def _data(data: DataSummary) -> Section:
-    counts = [_count(data.ratings, "rating")] * bool(data.ratings)
-    counts += [_count(data.events, "event")] * bool(data.events)
+    counts = [counted(data.ratings, "rating")] * bool(data.ratings)
+    counts += [counted(data.events, "event")] * bool(data.events)
     about = (
-        f"{' and '.join(counts)} from {_count(data.users, 'user')} on {_count(data.items, 'item')}"
-        f" (density {100 * data.density:.3g}%)."
+        f"{' and '.join(counts)} from {counted(data.users, 'user')} "
+        f"on {counted(data.items, 'item')} (density {100 * data.density:.3g}%)."
     )
     if data.ratings:
         about += (
@@ -83,6 +84,7 @@ def _ratings(findings: Comparison) -> Section:
 def _lists(findings: Comparison) -> Section:
     test = findings.test
     results = [result for result in findings.results if "ndcg" in result.scores]
+    results.sort(key=lambda result: result.model != RANKER)
     rows = [[Cell(one.label), *(_cell(one, metric) for metric in LIST_METRICS)] for one in results]
     notes = [
         f"{result.label} is the ranker behind lists by default (fit: {_time(result).text})."
@@ -121,6 +123,8 @@ def _search(search: Search) -> Section:
             if search.results[0].scores[metric].level_with_best
             else "The untuned model clearly beats every setting in this grid: keep its defaults."
         )
+    if not baseline.failure and baseline.scores[metric].level_with_best:
+        warnings.append(f"No setting in this grid clearly beats the baseline, {baseline.model}.")
     return Section(
         f"Settings of {model}, best first",
         (_about_ratings if for_ratings else _about_lists)(test),
@@ -132,28 +136,28 @@ def _search(search: Search) -> Section:
 
 def _about_ratings(test: Evidence) -> str:
     return (
-        f"{_scored_by(test)}: {_count(test.ratings, 'rating')} from "
-        f"{_count(test.rating_users, 'user')}. Lower is better."
+        f"{_scored_by(test)}: {counted(test.ratings, 'rating')} from "
+        f"{counted(test.rating_users, 'user')}. Lower is better."
     )
 
 
 def _about_lists(test: Evidence) -> str:
     liked = "" if test.relevant_from is None else f" (rated {test.relevant_from:g} or more)"
     return (
-        f"{_scored_by(test)}: {_count(test.list_users, 'user')} with a relevant item{liked}, "
+        f"{_scored_by(test)}: {counted(test.list_users, 'user')} with a relevant item{liked}, "
         "ranking every item that is new to them. Higher is better."
     )
 
 
 def _scored_by(test: Evidence) -> str:
-    repeats = f", less {_count(test.left_out, 'row')} found in the training file too"
+    repeats = f", less {counted(test.left_out, 'row')} found in the training file too"
     return f"Scored by {test.split}{repeats if test.left_out else ''}"
 
 
 def _too_few(users: int) -> list[str]:
     if users >= FEWEST_USERS:
         return []
-    noise = f"Scores from only {_count(users, 'user')} are mostly noise."
+    noise = f"Scores from only {counted(users, 'user')} are mostly noise."
     return [noise if users else "No held-out row could be scored."]
 
 
@@ -174,7 +178,3 @@ def _number(metric: str, value: float, error: float | None, size: float) -> Cell
 
 def _time(result: Result) -> Cell:
     return Cell("" if result.model in BASELINES else f"{result.fit_seconds:,.2f} s")
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -101,7 +101,7 @@ def choose_columns(names: Sequence[str], options: ReadOptions) -> dict[str, int]
             }
             raise InvalidInput(
                 f"No {role} column was found among {listed}. Name it with --columns {role}=NAME."
-                + other_ways.get(role, " Or the file holds another --kind of data.")
+                + other_ways.get(role, " If the file lists items, add --kind items.")
             )
     if list(chosen) == ["item"] and len(names) > 1 and not given:
         raise InvalidInput(

@@ -126,7 +126,7 @@ class Reading:
         if summary.invalid == summary.received:
             advice += "Fix the file, or check how it is read: --columns picks other columns."
         elif summary.invalid and not self.options.skip_invalid:
-            advice += "Fix them, or take the other rows with --skip-invalid."
+            advice += "Fix those rows, or take the other rows with --skip-invalid."
         else:
             return
         raise InvalidInput(

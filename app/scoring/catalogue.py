@@ -71,8 +71,11 @@ class Catalogue:
         _drop_finished(mask, history.items, history.kinds)
         return mask
 
+    def is_deleted(self, key: int) -> bool:
+        return bool(self._deleted[key])
+
     def item(self, key: int) -> Item:
-        flags = bool(self._available[key]), bool(self._deleted[key])
+        flags = bool(self._available[key]), self.is_deleted(key)
         return Item(key, self.ids[key], self.titles[key], self.tags[key], *flags)
 
     def listed(self, tags: Sequence[str]) -> Longs:

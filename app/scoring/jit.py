@@ -28,6 +28,9 @@ numba.config.CACHE_DIR = str(
     / hashlib.sha256(_SHARED_SOURCE).hexdigest()[:16]
 )
 
+# Past this, one fit keeps every core busy, and several at once would only take more memory.
+MOST_ROWS_SIDE_BY_SIDE = 20_000_000
+
 _thread_limit: int | None = None
 
 
@@ -37,12 +40,16 @@ def kernel(function: Function) -> Function:
 
 
 def limit_threads(count: int | None) -> None:
-    """Sets the threads of kernels and BLAS in this process. None: all that its quota allows."""
+    """Sets the kernels' threads in this process. None: all that its quota allows.
+
+    BLAS gets one. Its threads spin while they wait, and on a busy machine take five times as long.
+    """
+    import scipy.linalg  # noqa: F401 (a limit reaches only the libraries that are loaded)
     from threadpoolctl import threadpool_limits
 
     global _thread_limit
     _thread_limit = count
-    threadpool_limits(thread_count())
+    threadpool_limits(1)
 
 
 def thread_count() -> int:

@@ -21,7 +21,7 @@ from app.scoring.snapshot import Snapshot
 Basis = Literal["personal", "item", "user", "global"]
 RankBy = Literal["relevance", "rating"]
 
-LONG_HISTORY = 200  # a shorter one is summed for lists only when a list is asked for
+LONG_HISTORY = 2000  # a shorter one is summed for lists only when a list is asked for
 _CACHED_LIKENESSES = 8000
 
 

@@ -37,7 +37,10 @@ class Snapshot:
                 raise BadSnapshot(
                     f"Its format is {outline['format']}, and this release reads {FORMAT}."
                 )
-            snapshot: Snapshot = _rebuild(outline["snapshot"], arrays)
+            try:
+                snapshot: Snapshot = _rebuild(outline["snapshot"], arrays)
+            except (KeyError, TypeError) as error:
+                raise BadSnapshot(f"It has a part that this release lacks: {error}.") from None
         return snapshot
 
 

@@ -7,11 +7,11 @@ from app.data.fields import now_ms
 from app.store.database import Store
 from app.store.feedback import write_feedback
 from app.store.items import read_item, write_items
-from app.store.lease import read_status, request_run
+from app.store.lease import read_status
 
 
-def fill_with_demo(store: Store, rating_scale: tuple[float, float]) -> None:
-    """A database that began as the demo is left as it is, so a restart keeps what was tried."""
+def fill_with_demo(store: Store, rating_scale: tuple[float, float]) -> bool:
+    """False if it is the demo already, which is left as it is: a restart keeps what was tried."""
     items, status = demo_items(), read_status(store)
     if not status.item_count:
         write_items(store, items)
@@ -24,4 +24,4 @@ def fill_with_demo(store: Store, rating_scale: tuple[float, float]) -> None:
             )
     if not status.rows:
         write_feedback(store, Batch.of(demo_feedback(rating_scale, now_ms())))
-        request_run(store)
+    return not status.rows

@@ -24,7 +24,6 @@ class Ingest:
 
     async def write(self, rows: Sequence[FeedbackRow]) -> int:
         """Stores all rows or none. Gives how many won against any repeats."""
-        self.check_scale(rows)
         stored = await self._commits.submit(rows, len(rows)) if rows else 0
         metrics.ROWS_WRITTEN.inc(stored)
         return stored
@@ -34,10 +33,11 @@ class Ingest:
         metrics.ROWS_WRITTEN.inc(stored)
         return stored
 
-    def check_scale(self, rows: Sequence[FeedbackRow], location: str = "body") -> None:
+    def check_scale(self, rows: Sequence[FeedbackRow], location: str) -> None:
+        """`location` has a `{}` for the row's place, if the rows came as an array."""
         lowest, highest = self._rating_scale
         outside = [
-            Problem(f"{location}.{place}.rating", f"{row.value:g} is outside the scale")
+            Problem(f"{location.format(place)}.rating", f"{row.value:g} is outside the scale")
             for place, row in enumerate(rows)
             if row.kind is Kind.RATING and not lowest <= row.value <= highest
         ]
@@ -55,5 +55,5 @@ def _commit(store: Store, requests: list[Sequence[FeedbackRow]]) -> list[int]:
 
 
 def _commit_items(store: Store, requests: list[Sequence[ItemUpdate]]) -> list[int]:
-    write_items(store, list(chain.from_iterable(requests)))
-    return [len({update["item_id"] for update in updates}) for updates in requests]
+    stored = write_items(store, list(chain.from_iterable(requests)))
+    return [len(stored & {update["item_id"] for update in updates}) for updates in requests]

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +18,6 @@ from app.scoring.snapshot import Snapshot
 from app.scoring.untrained import mean_ratings, popular_items
 from app.service.access import Access
 from app.store import items, versions
-from app.store.database import Store
 from app.store.users import Freshness
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ _QUICK_SECONDS = 0.05
 class Live:
     def __init__(self, access: Access, rating_scale: tuple[float, float]) -> None:
         self._access = access
+        self._thread = ThreadPoolExecutor(1, "live")  # never behind writers that await their turn
         self._rating_scale = rating_scale
         self.catalogue = Catalogue()
         nothing = Snapshot(None, Ranker.by_popularity(np.zeros(0, np.float32)))
@@ -40,9 +42,10 @@ class Live:
         self._remake_after = 0.0
 
     @property
-    def edition(self) -> tuple[int | None, bool]:
+    def edition(self) -> tuple[int | None, int]:
         """A profile suits any recommender of the edition that it was made with."""
-        return self.version, self.recommender.ratings is None
+        ratings = self.recommender.ratings
+        return self.version, len(ratings.prior_mean) if ratings else 0
 
     def is_behind(self, fresh: Freshness) -> bool:
         return fresh.catalogue_revision > self._catalogue_revision or self._needs_stand_in(fresh)
@@ -51,13 +54,14 @@ class Live:
         """Takes in what must count on the next read. A new version can wait: see `load`."""
         async with self._changing:
             if fresh.catalogue_revision > self._catalogue_revision:
-                changed = await self._access.call(items.changed_items, self._catalogue_revision)
+                read = partial(items.changed_items, self._access.store, self._catalogue_revision)
+                changed = await self._access.run(self._thread, read)
                 self.catalogue.apply(changed)
                 self.recommender.follow(np.array([item.key for item in changed], np.int32))
                 self._catalogue_revision = fresh.catalogue_revision
             if self._needs_stand_in(fresh):
                 began = time.monotonic()
-                self.recommender = await self._access.call(self._stand_in)
+                self.recommender = await self._access.run(self._thread, self._stand_in)
                 took = time.monotonic() - began
                 self._stand_in_revision = fresh.revision
                 slow = took > _QUICK_SECONDS and len(self.catalogue) > 10_000
@@ -93,8 +97,8 @@ class Live:
             and time.monotonic() >= self._remake_after
         )
 
-    def _stand_in(self, store: Store) -> Recommender:
-        totals = items.read_totals(store)
+    def _stand_in(self) -> Recommender:
+        totals = items.read_totals(self._access.store)
         ratings = mean_ratings(totals.rating_counts, totals.rating_sums, self._rating_scale)
         if self.version is not None:
             return Recommender(Snapshot(ratings, self.recommender.ranker), self.catalogue)

@@ -29,7 +29,7 @@ REQUEST_SECONDS = Histogram(
     registry=_REGISTRY,
 )
 ROWS_WRITTEN = Counter(
-    "predilect_rows_written", "Ratings, events and items stored by JSON writes.", registry=_REGISTRY
+    "predilect_rows_written", "Ratings, events and items stored over HTTP.", registry=_REGISTRY
 )
 _CACHE = Counter(
     "predilect_cache_lookups", "Known users looked up.", ["result"], registry=_REGISTRY

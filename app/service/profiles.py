@@ -1,7 +1,7 @@
 """Users' histories, folded in and cached. Each read checks a revision, so none is stale."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cachetools import FIFOCache
@@ -35,6 +35,7 @@ class Profiles:
         local = access.store.path is not None  # Postgres is never waited for on the event loop
         self._lookups = Grouper(access, _look_up, _MOST_WAITING, _QUICK_USERS if local else -1)
         self._reads = Grouper(access, _read, _MOST_WAITING, _QUICK_ROWS if local else -1)
+        self._long_reads = Grouper(access, _read, _MOST_WAITING)
         self._cache: FIFOCache[str, _Cached] = FIFOCache(CACHE_BYTES, _size)
         self._erasures = 0
 
@@ -98,12 +99,9 @@ class Profiles:
         return [found.get(id, nobody) for id in user_ids]
 
     async def _histories(self, users: dict[str, User]) -> dict[str, History]:
-        keys = [user.key for user in users.values()]
         rows = sum(user.row_count for user in users.values())
-        if rows > _QUICK_ROWS:
-            histories = await self._access.call(read_histories, keys)
-        else:
-            histories = await self._reads.submit(keys, rows)
+        reads = self._long_reads if rows > _QUICK_ROWS else self._reads
+        histories = await reads.submit(users.values(), rows)
         return {id: histories.get(user.key, NO_HISTORY) for id, user in users.items()}
 
 
@@ -125,5 +123,6 @@ def _look_up(store: Store, groups: list[Sequence[str]]) -> list[tuple[Freshness,
     return [look_up(store, [id for ids in groups for id in ids])] * len(groups)
 
 
-def _read(store: Store, groups: list[list[int]]) -> list[dict[int, History]]:
-    return [read_histories(store, [key for keys in groups for key in keys])] * len(groups)
+def _read(store: Store, groups: list[Iterable[User]]) -> list[dict[int, History]]:
+    sizes = {user.key: user.row_count for users in groups for user in users}
+    return [read_histories(store, sizes)] * len(groups)

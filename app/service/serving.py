@@ -69,7 +69,8 @@ class Serving:
         _, degraded = await self._profiles.of([])
         key = self._live.catalogue.keys.get(item_id, UNKNOWN_ITEM)
         listing = self._live.recommender.similar(key, query)
-        return Answer(listing, key != UNKNOWN_ITEM, self._live.version, degraded)
+        known = key != UNKNOWN_ITEM and not self._live.catalogue.is_deleted(key)
+        return Answer(listing, known, self._live.version, degraded)
 
     async def search(self, text: str, tags: Sequence[str]) -> Longs:
         """The keys of the items with this text in their title, and all of these tags."""

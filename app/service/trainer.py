@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from app.data.errors import NoData, PredilectError, TrainingFailed, Unavailable
 from app.data.progress import Progress, quiet
@@ -39,6 +41,8 @@ def is_due(status: Status, *, automatic: bool) -> bool:
         return True
     if not automatic or status.changes == status.changes_seen or status.import_until > status.now:
         return False
+    if not status.rows and status.active_version is None:  # nothing to learn, and none to withdraw
+        return False
     return status.now >= status.rest_until or status.rows > _GROWTH * status.rows_seen
 
 
@@ -47,6 +51,7 @@ class Trainer:
         self._access = access
         self._settings = settings
         self._asked = asyncio.Event()
+        self._renewing = ThreadPoolExecutor(1, "lease")  # never behind a queue of requests
 
     async def keep_training(self, *, as_worker: bool = False) -> None:
         """A server leaves all runs to a worker for as long as one is alive."""
@@ -112,6 +117,7 @@ class Trainer:
         held = await self._access.call(lease.take, uuid.uuid4().hex, seen, asked=asked)
         if held is None:
             return False
+        log.info("Training on %s ratings and events", f"{held.status.rows:,}")
         try:
             version = await self._supervise(held, progress)
             log.info("Trained version %d", version)
@@ -128,10 +134,11 @@ class Trainer:
 
     async def _supervise(self, held: Lease, progress: Progress) -> int:
         """Renews the lease from here, where no long computation can delay it."""
-        latest = ["starting", 0.0]
+        latest = "starting", 0.0
 
         def note(stage: str, done: float) -> None:
-            latest[:] = stage, done
+            nonlocal latest
+            latest = stage, done
             progress(stage, done)
 
         job = run_in_child(
@@ -140,9 +147,9 @@ class Trainer:
         run = asyncio.ensure_future(job)
         try:
             while not (await asyncio.wait([run], timeout=_REPORT_SECONDS))[0]:
-                # A lost lease is found by the child, when it comes to publish.
-                with suppress(Unavailable, TrainingFailed):
-                    await self._access.call(lease.renew, held, *latest)  # type: ignore[arg-type]
+                with suppress(Unavailable):
+                    renew = partial(lease.renew, self._access.store, held, *latest)
+                    await self._access.run(self._renewing, renew)
             return run.result()
         finally:
             run.cancel()

@@ -61,7 +61,7 @@ def import_file(
                 if isinstance(chunk, Batch):
                     stored = int(write_feedback(store, chunk, known_items).sum())
                 else:
-                    stored = write_items(store, chunk)
+                    stored = len(write_items(store, chunk))
                 fitting = len(chunk) * _TURN_SECONDS / (time.perf_counter() - start)
                 size = int(min(max(fitting, _FEWEST_ROWS), 2 * size, _MOST_ROWS))
                 summary.stored += stored

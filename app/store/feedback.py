@@ -17,6 +17,7 @@ from app.store.tables import feedback, items, user_ids, users
 from app.store.totals import Totals, add_totals
 from app.store.users import digest, find_users, user_keys
 
+_SCRUB_WAIT_MS = 25  # for readers to finish, while every writer waits
 _SLOT = each(sa.BigInteger)
 _STORED = sa.select(_SLOT, feedback.c.value, feedback.c.time).where(
     feedback.c.user_key == _SLOT // 2**USER_SHIFT,
@@ -88,15 +89,16 @@ def erase_user(store: Store, user_id: str) -> None:
             connection.execute(user_ids.update().where(user_ids.c.key == user.key).values(id=blank))
             counters.user_count -= 1
             counters.erasures += 1
-    scrub(store, wait_ms=BUSY_MS // 4)
+    if user:
+        scrub(store)
 
 
-def scrub(store: Store, wait_ms: int = 0) -> bool:
+def scrub(store: Store) -> bool:
     """Empties SQLite's log, which holds old pages. False while an export still reads from it."""
     if store.path is None:
         return True
     return not store.run_alone(
-        f"PRAGMA busy_timeout = {wait_ms}",
+        f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}",
         "PRAGMA wal_checkpoint(TRUNCATE)",
         f"PRAGMA busy_timeout = {BUSY_MS}",
     )[1]
@@ -136,7 +138,7 @@ def _tally(
 ) -> None:
     """Counts changed rows. Each added 1, 0 or -1 rows to its item, and `gain` to its rating sum."""
     ratings, events = added * (kinds == 0) * 1.0, added * (kinds != 0) * 1.0
-    add_totals(connection, keys, Totals(ratings, events, gain))
+    add_totals(connection, keys, Totals(ratings, events * (kinds != Kind.DISMISS), gain))
     counters.rating_count += int(ratings.sum())
     counters.event_count += int(events.sum())
     counters.changes += len(keys)

@@ -37,24 +37,23 @@ _HISTORIES = (
 )
 
 
-def read_histories(store: Store, keys: list[int]) -> dict[int, History]:
-    """By user key, for those users that have any rows."""
-    return {row[0]: _parse(row[2:]) for row in fetch_each(store, _HISTORIES, keys)}
+def read_histories(store: Store, row_counts: dict[int, int]) -> dict[int, History]:
+    """Both are by user key. Users without rows are left out."""
+    rows = (row for keys in _groups(row_counts) for row in fetch_each(store, _HISTORIES, keys))
+    return {row[0]: _parse(row[2:]) for row in rows}
 
 
 def read_training_data(store: Store, progress: Progress = quiet) -> TrainingData:
     """Everything written before the call. Each user is read whole, with no long transaction."""
     with store.read() as connection:
-        query = sa.select(users.c.key, users.c.row_count).where(users.c.row_count > 0)
-        sizes = np.array([*map(tuple, connection.execute(query.order_by(users.c.key)))], np.int64)
-    keys, row_counts = sizes.reshape(-1, 2).T
-    groups = np.split(keys, np.flatnonzero(np.diff(row_counts.cumsum() // _ROWS_AT_ONCE)) + 1)
+        query = sa.select(users.c.key, users.c.row_count).order_by(users.c.key)
+        groups = _groups(dict(connection.execute(query).all()))
 
     counts: list[int] = []
     parts = [NO_HISTORY]
-    for number, group in enumerate(groups):
+    for number, keys in enumerate(groups):
         progress("reading", number / len(groups))
-        if rows := sorted(fetch_each(store, _HISTORIES, group.tolist())):
+        if rows := sorted(fetch_each(store, _HISTORIES, keys)):
             _, group_counts, *texts = zip(*rows, strict=True)
             counts += group_counts
             parts.append(_parse([",".join(column) for column in texts]))
@@ -82,6 +81,19 @@ def list_feedback(
         )
         rows = [FeedbackRow(user_id, id, Kind(kind), value, time) for id, kind, value, time in page]
         return rows, connection.execute(sa.select(sa.func.count()).where(theirs)).scalar_one()
+
+
+def _groups(row_counts: dict[int, int]) -> list[list[int]]:
+    """The keys, in groups whose rows are few enough to hold as text."""
+    groups: list[list[int]] = []
+    room = 0
+    for key, count in row_counts.items():
+        if room <= 0:
+            groups.append([])
+            room = _ROWS_AT_ONCE
+        groups[-1].append(key)
+        room -= count
+    return groups
 
 
 def _parse(texts: Sequence[Any]) -> History:

@@ -22,8 +22,8 @@ _FIND_ITEMS = _ITEMS.where(_NAMED)
 _FIND_KEYS = sa.select(items.c.id, items.c.key).where(_NAMED)
 
 
-def write_items(store: Store, updates: Sequence[ItemUpdate]) -> int:
-    """Applies the updates in order, all or none. Gives the number of items that now follow them."""
+def write_items(store: Store, updates: Sequence[ItemUpdate]) -> set[str]:
+    """Applies the updates in order, all or none. Gives the ids of the items that took them."""
     with changing(store) as (connection, counters):
         ids = [update["item_id"] for update in updates]
         before = {item.id: item for item in _items(connection.execute(_FIND_ITEMS, pack(ids)))}
@@ -35,7 +35,7 @@ def write_items(store: Store, updates: Sequence[ItemUpdate]) -> int:
         _save(
             connection, counters, [item for item in after.values() if item != before.get(item.id)]
         )
-    return len({u["item_id"] for u in updates if "deleted" in u or not after[u["item_id"]].deleted})
+    return {u["item_id"] for u in updates if "deleted" in u or not after[u["item_id"]].deleted}
 
 
 def item_keys(connection: sa.Connection, counters: Counters, ids: Sequence[str]) -> Longs:

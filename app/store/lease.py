@@ -100,8 +100,10 @@ def take(store: Store, holder: str, seen: Status, *, asked: bool) -> Lease | Non
 
 
 def renew(store: Store, lease: Lease, stage: str, done: float) -> None:
+    """Fails if another process has taken the run over."""
     with store.write() as connection:
-        update_held(connection, lease, lease_until=Now() + LEASE_MS, stage=stage, done=done)
+        if status_in(connection).runs == lease.status.runs:  # else it has just been finished
+            update_held(connection, lease, lease_until=Now() + LEASE_MS, stage=stage, done=done)
 
 
 def release(store: Store, lease: Lease) -> None:

@@ -18,7 +18,7 @@ _BLOCK = 64
 
 
 class Totals(NamedTuple):
-    """Columns indexed by item key."""
+    """Columns indexed by item key. Dismissals are not among the events."""
 
     rating_counts: Doubles
     event_counts: Doubles

@@ -112,6 +112,8 @@ def pin(store: Store, version: int) -> None:
 def unpin(store: Store) -> None:
     with store.write() as connection:
         _serve_newest(connection, state.c.pinned)
+        if not status_in(connection).rows:
+            connection.execute(state.update().values(active_version=None))
 
 
 def reject(store: Store, version: int, reason: str) -> None:
@@ -138,6 +140,11 @@ def expire(store: Store) -> None:
     )
     few_orphans = sa.tuple_(*snapshot_chunks.primary_key).in_(orphans.limit(4))
     with store.write() as connection:
+        status = status_in(connection)
+        live = _find(connection, status.active_version)
+        if live and not status.pinned and live.created_at < status.now - EXPIRY_MS:
+            connection.execute(versions.update().values(held_back=None))  # the gate lapses
+            _serve_newest(connection, sa.true())
         connection.execute(versions.delete().where(versions.c.version.in_(expired)))
     while True:  # a few chunks at a time, so that other writes get their turn
         with store.write() as connection:

@@ -191,3 +191,23 @@ def test_every_list_matches_a_brute_force_reference(client):
         site.check_a_list()
         if step in (100, 250):
             client.train()
+
+
+def test_before_any_model_a_dismissal_is_not_popularity(serve):
+    client = serve()
+    events = [("a", "hated", "dismiss"), ("b", "hated", "dismiss"), ("a", "bought", "purchase")]
+    client.call(
+        "POST",
+        "/events",
+        [dict(zip(("user_id", "item_id", "type"), e, strict=True)) for e in events],
+    )
+    assert client.listed("x") == ["bought", "hated"]
+
+
+def test_a_user_with_100_000_ratings_gets_the_few_items_left(serve):
+    client = serve()
+    for start in range(0, 100_000, 10_000):
+        client.rate("busy", **{str(n): 1 + n % 5 for n in range(start, start + 10_000)})
+    client.rate("other", left=5, **{"1": 4})
+    client.train()
+    assert client.listed("busy", explain=True) == ["left"]

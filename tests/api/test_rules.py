@@ -100,6 +100,7 @@ def test_limits(demo):
     problem(demo.post("/items", json={"item_id": "i", "title": "x" * 1001}), 422)
     problem(demo.post("/items", json={"item_id": "i", "tags": [*map(str, range(101))]}), 422)
     problem(demo.get("/users/u/recommendations?n=1001"), 422)
+    problem(demo.post("/ratings", json=[[[]]] * 200_000), 413)
     padding = b" " * (MOST_BODY_BYTES + 1)
     problem(demo.post("/ratings", content=padding, headers=JSON), 413)
     problem(demo.post("/ratings", content=iter([padding]), headers=JSON), 413)

@@ -16,6 +16,7 @@ from tests.servers import run_command
         ("model", "svd"),
         ("model_params", "{factors: 3}"),
         ("model_params", '{"facters": 3}'),
+        ("api_key", "a near miss"),
         ("auto_train", "perhaps"),
         ("database_url", "mysql://localhost/x"),
     ],

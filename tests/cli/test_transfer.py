@@ -26,7 +26,7 @@ def test_standard_input_to_a_file(run, tmp_path):
     assert lines[-3:] == [
         "Invalid: line 4, rating: 'x' must be a number",
         "Skipped: 1 invalid, 1 repeated in the file",
-        "Stored 1 ratings.",
+        "Stored 1 rating.",
     ]
     run("export out.JSONL.gz")
     assert b'"item_id":"007","rating":5.0' in gzip.decompress(

@@ -48,6 +48,8 @@ def test_memory_and_the_database_stay_flat_under_mixed_load(long, launch, databa
         while time.monotonic() < end:
             samples.append((psutil.Process(server.process.pid).memory_info().rss, size(store)))
             time.sleep(5)
+            if len(samples) % 5 == 0:
+                server.client.call("POST", "/model/train")
         for running in loads:
             running.result()
     sixth = len(samples) // 6

@@ -36,6 +36,13 @@ def test_a_model_that_is_not_finite_is_never_written(snapshot, value):
         written(snapshot)
 
 
+def test_an_unknown_part_is_refused(snapshot, monkeypatch):
+    file = written(snapshot)
+    monkeypatch.delitem(module._PARTS, "Scale")
+    with pytest.raises(BadSnapshot, match="Scale"):
+        Snapshot.read(file)
+
+
 def test_an_unknown_format_is_refused(snapshot, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(module, "FORMAT", 99)

@@ -18,6 +18,7 @@ IDLE = Status(**dict.fromkeys(Status._fields, 0))._replace(
         ({"changes": 9999, "rest_until": 2000}, False),
         ({"changes": 200, "rating_count": 200, "import_until": 2000}, False),
         ({"changes": 101, "lease_until": 2000}, False),
+        ({"changes": 101, "rating_count": 0, "active_version": None}, False),
         ({"requested": 1, "rest_until": 2000, "import_until": 2000}, True),
     ],
 )

@@ -114,7 +114,7 @@ def test_users_whose_digests_collide_stay_apart(store):
     assert second not in look_up(store, [second])[1]
     rate(store, (second, "i", 5, 0))
     found = look_up(store, [first, second])[1]
-    histories = read_histories(store, [found[first].key, found[second].key])
+    histories = read_histories(store, {user.key: 1 for user in found.values()})
     assert [histories[found[id].key].values.tolist() for id in (first, second)] == [[1], [5]]
 
 

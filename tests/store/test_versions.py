@@ -66,7 +66,22 @@ def test_the_gate_spares_the_first_version_and_replaces_a_stale_one(store):
     assert (active(store), kept(store)) == (3, [3])
 
 
+def test_a_held_back_version_replaces_one_that_expires(store):
+    publish(store)
+    publish(store, held_back="worse")
+    change(store, tables.versions, created_at=0)
+    versions.expire(store)
+    assert (active(store), kept(store)) == (2, [2])
+
+
+def test_releasing_a_pin_serves_nothing_once_all_data_is_gone(store):
+    versions.pin(store, publish(store))
+    versions.unpin(store)
+    assert active(store) is None
+
+
 def test_few_versions_are_kept_but_a_pinned_one_stays(store):
+    change(store, tables.state, rating_count=1)
     versions.pin(store, publish(store))
     for _ in range(7):
         publish(store)
