@@ -1,6 +1,7 @@
 """`import` and `export`, and the options of every command that reads a file."""
 
 import json
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,6 +60,7 @@ def import_(
     if file != STANDARD_STREAM and not file.exists():  # before a database is made for it
         raise InvalidInput(f"There is no file {file}.")
     store = None if dry_run else open_store(settings, create=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the spooled copy is removed
     try:
         with progress_bar() as progress:
             summary = import_file(store, file, options, settings.rating_scale, progress=progress)

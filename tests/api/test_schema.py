@@ -1,7 +1,7 @@
 import subprocess
 from pathlib import Path
 
-from tests.servers import COMMAND
+from tests.servers import COMMAND, PATIENCE_SECONDS
 
 CHECKS = (
     "not_a_server_error,status_code_conformance,"
@@ -13,7 +13,7 @@ def test_schemathesis_finds_no_error_and_no_reply_outside_the_schema(serve, tmp_
     client = serve(demo=True)
     options = ["--checks", CHECKS, "--seed", "1", "--generation-database", "none", "--no-color"]
     if long:
-        options += ["--max-examples", "100"]
+        options += ["--max-examples", "100", "--request-timeout", str(PATIENCE_SECONDS)]
     else:  # each of these requests would start a process
         options += ["--max-examples", "8", "--phases", "examples,fuzzing"]
         options += ["--exclude-path-regex", "/import|/export|/train"]
