@@ -24,6 +24,8 @@ from app.store.lease import importing, read_status
 _TURN_SECONDS = 0.1
 _GAP_SECONDS = 0.002
 _FEWEST_ROWS, _MOST_ROWS = 5000, 100_000
+# A chunk of feedback rewrites totals all over the catalogue, so it must be large beside that too.
+_ITEMS_A_ROW = 5
 
 
 def import_file(
@@ -55,6 +57,7 @@ def import_file(
             deque(chunks, 0)  # counts the repeats
             return summary
         known_items: dict[str, int] = {}
+        fewest = max(_FEWEST_ROWS, 0 if options.kind == "items" else summary.items // _ITEMS_A_ROW)
         with importing(store):
             for chunk in chunks:
                 start = time.perf_counter()
@@ -63,7 +66,7 @@ def import_file(
                 else:
                     stored = len(write_items(store, chunk))
                 fitting = len(chunk) * _TURN_SECONDS / (time.perf_counter() - start)
-                size = int(min(max(fitting, _FEWEST_ROWS), 2 * size, _MOST_ROWS))
+                size = max(fewest, int(min(fitting, 2 * size, _MOST_ROWS)))
                 summary.stored += stored
                 summary.outdated += len(chunk) - stored
                 progress("storing", (summary.stored + summary.outdated) / summary.received)
