@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from app.data.errors import NoData, PredilectError, TrainingFailed, Unavailable
+from app.data.fields import counted
 from app.data.progress import Progress, quiet
 from app.service.access import Access
 from app.service.child import run_in_child
@@ -117,7 +118,7 @@ class Trainer:
         held = await self._access.call(lease.take, uuid.uuid4().hex, seen, asked=asked)
         if held is None:
             return False
-        log.info("Training on %s ratings and events", f"{held.status.rows:,}")
+        log.info("Training on %s", counted(held.status.rows, "row"))
         try:
             version = await self._supervise(held, progress)
             log.info("Trained version %d", version)
