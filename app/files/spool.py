@@ -8,6 +8,7 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -105,7 +106,8 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
                 yield "".join(lines)
                 block = file.read(BLOCK)
     except UnicodeDecodeError:
-        with path.open(encoding=encoding, errors="replace") as file:
+        number = 1  # a missing byte order mark fails even this reading
+        with suppress(UnicodeError), path.open(encoding=encoding, errors="replace") as file:
             number = next((n for n, text in enumerate(file, 1) if "\ufffd" in text), 1)
         raise InvalidInput(
             f"Line {number} is not {encoding} text. "
