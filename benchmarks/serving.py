@@ -94,14 +94,22 @@ def _many_predictions(bench, client, kind, users, items):
 
 
 def large_lists(bench):
-    lists = lists_of(bench.ids("large", 0)[:200_000])
-    with (
-        peer_server(bench, "large") as peer,
-        bench.server(bench.trained("SQLite", "large")) as server,
-    ):
-        theirs = load(peer, lists, seconds=5).rate
-        ours = load(server.port, lists, seconds=5, once=True).rate
-    yield Result("Lists on large, no user cached, SQLite", ours, RATE, "implicit", theirs, 2)
+    users, items = bench.ids("large", 0)[:200_000], bench.ids("large", 1)
+    with bench.server(bench.trained("SQLite", "large"), auto_train=False) as server:
+        with peer_server(bench, "large") as peer:
+            theirs = load(peer, lists_of(users), seconds=5).rate
+        ours = load(server.port, lists_of(users), seconds=5, once=True).rate
+        yield Result("Lists on large, no user cached, SQLite", ours, RATE, "implicit", theirs, 2)
+
+        tagged = [{"item_id": item, "tags": [str(n % 25)]} for n, item in enumerate(items)]
+        for start in range(0, len(tagged), 10_000):
+            server.client.call("POST", "/items", tagged[start : start + 10_000])
+        plain, filtered = in_turns(
+            *((server.port, lists_of(users[:2000], q)) for q in ("", "?tag=1"))
+        )
+        yield Result(
+            "Lists on large, of a tag that 4% have", filtered, RATE, "unfiltered", plain, 1 / 1.5
+        )
 
 
 def writes(bench, kind):

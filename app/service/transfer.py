@@ -4,7 +4,8 @@ import gzip
 import math
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -21,7 +22,7 @@ from app.store.items import write_items
 from app.store.lease import importing, read_status
 
 # Writers take turns, so a chunk is sized to keep the others waiting for about this long.
-_TURN_SECONDS = 0.1
+_TURN_SECONDS = 0.25
 _GAP_SECONDS = 0.002
 _FEWEST_ROWS, _MOST_ROWS = 5000, 100_000
 # A chunk of feedback rewrites totals all over the catalogue, so it must be large beside that too.
@@ -52,14 +53,16 @@ def import_file(
         else:
             check_feedback(file, scale)
         batches = item_batches if options.kind == "items" else feedback_batches
-        chunks: Iterable[Batch | list[ItemUpdate]] = batches(file, lambda: size)
+        chunks: Iterator[Batch | list[ItemUpdate]] = batches(file, lambda: size)
         if store is None:
             deque(chunks, 0)  # counts the repeats
             return summary
         known_items: dict[str, int] = {}
         fewest = max(_FEWEST_ROWS, 0 if options.kind == "items" else summary.items // _ITEMS_A_ROW)
-        with importing(store):
-            for chunk in chunks:
+        with importing(store), ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, chunks, None)
+            while (chunk := coming.result()) is not None:
+                coming = reader.submit(next, chunks, None)  # read while this one is written
                 start = time.perf_counter()
                 if isinstance(chunk, Batch):
                     stored = int(write_feedback(store, chunk, known_items).sum())

@@ -1,6 +1,7 @@
 """Reading feedback back: as arrays for fold-in and training, and as pages for people."""
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from app.store.items import all_items
 from app.store.tables import feedback, items, users
 from app.store.users import fetch_each, find_users
 
-_ROWS_AT_ONCE = 200_000
+_ROWS_AT_ONCE = 100_000
 _MILLION = 1_000_000
 
 # A row for each user, of comma-separated integers: NumPy parses those several times faster than a
@@ -49,14 +50,19 @@ def read_training_data(store: Store, progress: Progress = quiet) -> TrainingData
         query = sa.select(users.c.key, users.c.row_count).order_by(users.c.key)
         groups = _groups(dict(connection.execute(query).all()))
 
+    def read(keys: list[int]) -> tuple[Sequence[int], History]:
+        if not (rows := sorted(fetch_each(store, _HISTORIES, keys))):
+            return (), NO_HISTORY
+        _, sizes, *texts = zip(*rows, strict=True)
+        return sizes, _parse([",".join(column) for column in texts])
+
     counts: list[int] = []
     parts = [NO_HISTORY]
-    for number, keys in enumerate(groups):
-        progress("reading", number / len(groups))
-        if rows := sorted(fetch_each(store, _HISTORIES, keys)):
-            _, group_counts, *texts = zip(*rows, strict=True)
-            counts += group_counts
-            parts.append(_parse([",".join(column) for column in texts]))
+    with ThreadPoolExecutor(2) as threads:  # one parses while the database works for the other
+        for sizes, part in threads.map(read, groups):
+            counts += sizes
+            parts.append(part)
+            progress("reading", (len(parts) - 1) / len(groups))
     with store.read() as connection:  # last, so that it has every item of the rows above
         item_tags = [item.tags for chunk in all_items(connection) for item in chunk]
     row_users = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
