@@ -19,7 +19,7 @@ from app.files.spool import spool
 from app.files.summary import MOST_LISTED, InvalidRow, Summary
 
 # Past the limit, DuckDB works on disk. Each thread needs a share of it.
-_DUCKDB = {"memory_limit": "450MB", "threads": "2", "autoinstall_known_extensions": "false"}
+_DUCKDB = {"memory_limit": "650MB", "threads": "2", "autoinstall_known_extensions": "false"}
 _UNREADABLE = (
     UnicodeError,
     duckdb.InvalidInputException,

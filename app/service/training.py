@@ -1,6 +1,7 @@
 """One training run, from the database to a published version. It runs in a child process."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from app.data.arrays import Floats
 from app.data.errors import NoData
 from app.data.progress import Progress
 from app.evaluation.card import held_back_because
+from app.scoring.jit import limit_threads
 from app.service.details import DataCounts, Details, LearningStep, RatingBin
 from app.settings import Settings
 from app.store import versions
@@ -21,13 +23,14 @@ _MOST_BINS = 21
 
 
 def train_and_publish(store: Store, lease: Lease, settings: Settings, progress: Progress) -> int:
-    from app.evaluation.report_card import train_and_score
-    from app.scoring.jit import limit_threads
-
     began = time.monotonic()
-    model = settings.rating_model()
-    limit_threads(settings.threads)
-    data = read_training_data(store, progress)
+    with ThreadPoolExecutor(1) as thread:  # the database works while the models are imported
+        reading = thread.submit(read_training_data, store, progress)
+        from app.evaluation.report_card import train_and_score
+
+        model = settings.rating_model()
+        limit_threads(settings.threads)
+        data = reading.result()
     if not len(data):
         versions.withdraw(store, lease)
         raise NoData

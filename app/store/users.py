@@ -1,7 +1,7 @@
 """Finding users, and the one lookup that tells a reader whether its caches are fresh."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import blake2s
 from typing import Any, NamedTuple
 
@@ -42,6 +42,7 @@ _LOOK_UP = sa.union_all(
 )
 
 
+@lru_cache(2**15)
 def digest(user_id: str) -> int:
     """Short, so it identifies nobody. Ids that share one are told apart by `user_ids`."""
     return int.from_bytes(blake2s(user_id.encode(), digest_size=4).digest(), signed=True)
