@@ -16,7 +16,6 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 _ADVICE = {
     404: "There is no such route. /docs lists them; an id in a path must be percent-encoded.",
     405: "This route does not take that method. /docs lists those that it does.",
-    413: "The body is too large. Send it in parts.",
 }
 _MOST_LISTED = 100_000
 # The labels of alternatives in fields.py. When a shortcut fails, the full check says why.
