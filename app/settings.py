@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat, Json, ValidationError,
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.data.errors import InvalidInput
+from app.data.feedback import RatingRange
 from app.models.registry import DEFAULT_MODEL, MODELS, build_model
 
 if TYPE_CHECKING:
@@ -36,8 +37,8 @@ class Settings(BaseSettings):
     database_url: str = Field(
         "sqlite:///predilect.db", repr=False, description="A SQLite or Postgres URL."
     )
-    rating_scale: Annotated[tuple[FiniteFloat, FiniteFloat], NoDecode, _Commas] = Field(
-        (0.5, 5), description="The lowest and highest rating, as in 0,10."
+    rating_scale: Annotated[tuple[FiniteFloat, FiniteFloat] | None, NoDecode, _Commas] = Field(
+        None, description="The lowest and highest rating, as in 0,10. Unset: the stored scale."
     )
     model: str = Field(DEFAULT_MODEL, description=f"One of {', '.join(MODELS)}.")
     model_params: Annotated[Json[dict[str, Any]], NoDecode] = Field(
@@ -50,13 +51,16 @@ class Settings(BaseSettings):
     read_keys: _Names = Field((), repr=False, description="Keys for predictions and lists.")
     allow_keyless: bool = Field(False, description="true: listen beyond loopback without keys.")
     allowed_hosts: _Names = Field((), description="More Host names to answer without keys.")
+    root_path: str = Field(
+        "", pattern=r"^(/[\w~-][\w.~-]*)*/?$", description="A prefix of every route, like /reco."
+    )
     log_format: Literal["text", "json"] = Field("text", description="How log lines are written.")
     access_log: bool = Field(False, description="true: log every request.")
 
     @field_validator("rating_scale")
     @classmethod
-    def _check_scale(cls, scale: tuple[float, float]) -> tuple[float, float]:
-        if not -LARGEST_RATING <= scale[0] < scale[1] <= LARGEST_RATING:
+    def _check_scale(cls, scale: tuple[float, float] | None) -> tuple[float, float] | None:
+        if scale and not -LARGEST_RATING <= scale[0] < scale[1] <= LARGEST_RATING:
             raise ValueError("the first number must be the lower, and both within a billion of 0")
         return scale
 
@@ -66,6 +70,10 @@ class Settings(BaseSettings):
         if name not in MODELS:
             raise ValueError(f"there is no model {name!r}")
         return name
+
+    @property
+    def declared_scale(self) -> RatingRange | None:
+        return self.rating_scale and RatingRange(*self.rating_scale)
 
     @property
     def has_keys(self) -> bool:

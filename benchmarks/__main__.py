@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import commands, fits, search, serving, top, training, transfer
+from benchmarks import commands, fits, search, serving, stalls, top, training, transfer
 from benchmarks.bench import Bench
 from benchmarks.result import Result
 
@@ -45,6 +45,7 @@ SECTIONS = {
     "writes": lambda bench: (row for kind in KINDS for row in serving.writes(bench, kind)),
     "routes": lambda bench: (row for kind in KINDS for row in serving.other_routes(bench, kind)),
     "latency": serving.latency_under_work,
+    "stalls": lambda bench: (row for kind in KINDS for row in stalls.stalls(bench, kind)),
     "large": serving.large_lists,
     "transfer": transfers,
     "commands": commands.commands,

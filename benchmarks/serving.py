@@ -163,7 +163,7 @@ def _single_commits(store, count=3000):
         bare.create(connection)
         connection.exec_driver_sql("INSERT INTO bare SELECT * FROM feedback")
     upsert = "INSERT INTO bare VALUES (?, 0, ?, 3, 0) ON CONFLICT (user_key, kind, item_key) "
-    upsert = (upsert if store.path else upsert.replace("?", "%s")) + "DO UPDATE SET value = 3"
+    upsert = (upsert if store.file else upsert.replace("?", "%s")) + "DO UPDATE SET value = 3"
     with store.read() as connection:
         driver = connection.connection.driver_connection
         seconds = best_seconds(lambda: [driver.execute(upsert, pair) for pair in pairs], 1)

@@ -9,6 +9,7 @@ from app.service.demo import fill_with_demo
 from app.settings import Settings
 from app.store.database import Store
 from app.store.migrate import migrate
+from app.store.scale import settle_scale
 from tests.postgres import Cluster, find_binaries
 from tests.servers import Process, Server, serving_in_thread
 
@@ -83,8 +84,9 @@ def store(stack, database_url):
 def start_app(stack, url, *, demo=False, **settings):
     settings = Settings(_env_file=None, database_url=url, **{"auto_train": False} | settings)
     store = open_store(stack, url)
+    settle_scale(store, settings.declared_scale)
     if demo:
-        fill_with_demo(store, settings.rating_scale)
+        fill_with_demo(store)
     client = stack.enter_context(serving_in_thread(create_app(settings)))
     if demo:
         client.train()

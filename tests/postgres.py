@@ -4,8 +4,10 @@ import itertools
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
@@ -23,6 +25,17 @@ def find_binaries():
     folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     found = shutil.which("initdb", path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
     return found and Path(found).resolve().parent
+
+
+def execute(url, sql):
+    """Runs one statement on a database of either kind, as an operator would. Gives any rows."""
+    if url.startswith("sqlite"):
+        connection = sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None)
+    else:
+        connection = psycopg.connect(url, autocommit=True)
+    with closing(connection):
+        cursor = connection.execute(sql)
+        return cursor.fetchall() if cursor.description else None
 
 
 class Cluster:
@@ -64,11 +77,12 @@ class Cluster:
         file = self.folder / "data" / "postmaster.pid"
         return int(file.read_text().split()[0]) if file.exists() else None
 
-    def url(self, name):
-        return f"postgresql://predilect:{PASSWORD.replace('@', '%40')}@127.0.0.1:{self.port}/{name}"
+    def url(self, name, user="predilect"):
+        return f"postgresql://{user}:{PASSWORD.replace('@', '%40')}@127.0.0.1:{self.port}/{name}"
 
-    def new_database(self):
+    def new_database(self, options="", **settings):
         name = next(self.names)
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        execute(self.url("postgres"), f"CREATE DATABASE {name} {options}")
+        for setting, value in settings.items():
+            execute(self.url("postgres"), f"ALTER DATABASE {name} SET {setting} = '{value}'")
         return self.url(name)

@@ -107,6 +107,15 @@ class Process:
         self.process.send_signal(how)
         return self.process.wait(60)
 
+    @contextmanager
+    def suspended(self):
+        """With its children, as when a container is paused."""
+        os.killpg(self.process.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.killpg(self.process.pid, signal.SIGCONT)
+
     def __enter__(self):
         return self
 

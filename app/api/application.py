@@ -14,13 +14,13 @@ from app.api import feedback, files, items, lists, model, operation, predictions
 from app.api.dashboard import add_dashboard
 from app.api.middleware import Envelope
 from app.api.problems import MEDIA_TYPE, ProblemDetails, handle_error
-from app.api.routing import Route
+from app.api.routing import Route, check_routes
 from app.data.collector import collect_less_often
 from app.data.errors import PredilectError
 from app.service.logs import start_logging
 from app.service.service import Service
 from app.settings import Settings, load_settings
-from app.store.database import Store
+from app.store.database import connect
 
 # Routes are tried in order, so the busiest come first.
 _ROUTERS = (
@@ -42,7 +42,8 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        store = Store(settings.database_url)
+        check_routes(app)
+        store = connect(settings.database_url)
         app.state.service = Service(store, settings)
         async with app.state.service.running():
             yield

@@ -95,7 +95,7 @@ async def post_ratings(
 ) -> Written:
     """Stores one rating or an array, whole or not at all. Of a repeated pair, the later wins."""
     rows = [rating_row(rating["user_id"], rating) for rating in as_list(body)]
-    service.ingest.check_scale(rows, "body.{}" if isinstance(body, list) else "body")
+    await service.ingest.check_scale(rows, "body.{}" if isinstance(body, list) else "body")
     return {"received": len(rows), "stored": await service.ingest.write(rows)}
 
 
@@ -106,7 +106,7 @@ async def post_events(
     ],
     service: CurrentService,
 ) -> Written:
-    """Stores one event or an array. Purchased and dismissed items leave that user's lists."""
+    """Stores one event or an array. Their items leave that user's lists, unless `seen=include`."""
     rows = [event_row(event["user_id"], event) for event in as_list(body)]
     return {"received": len(rows), "stored": await service.ingest.write(rows)}
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Annotated, Any, get_args
@@ -10,9 +11,10 @@ from typing import Annotated, Any, get_args
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import Field
+from starlette.types import Message, Send
 
-from app.api.routing import CurrentService, Parameters, Route
-from app.data.errors import TooLarge, WrongContentType
+from app.api.routing import CurrentService, Parameters, Route, deadline
+from app.data.errors import TimedOut, TooLarge, WrongContentType
 from app.files.options import HELP, DateOrder, EventType, ExportFormat, FileKind, ReadOptions
 from app.files.summary import Summary
 from app.service import metrics
@@ -48,6 +50,21 @@ class ExportQuery(Parameters):
     format: ExportFormat = Field("csv", description="CSV or JSON Lines.")
 
 
+class _Download(StreamingResponse):
+    """Gives up on a client that stops reading, and frees the file that it was reading from."""
+
+    body_iterator: AsyncGenerator[bytes]
+
+    async def stream_response(self, send: Send) -> None:
+        async def send_in_time(message: Message) -> None:
+            async with deadline():
+                await send(message)
+
+        with suppress(TimedOut):  # the server breaks the connection of an unfinished reply
+            async with aclosing(self.body_iterator):
+                await super().stream_response(send_in_time)
+
+
 def _add_routes(kind: FileKind) -> None:
     body = {"required": True, "content": {"text/csv": _FILE, "application/octet-stream": _FILE}}
     file: dict[str, Any] = {"content": dict.fromkeys(_MEDIA_TYPES.values(), _FILE)}
@@ -63,7 +80,8 @@ def _add_routes(kind: FileKind) -> None:
         """
         options = ReadOptions(kind, **query.model_dump(exclude={"dry_run"}))
         store = None if query.dry_run else service.access.store
-        scale = service.settings.rating_scale
+        await service.ingest.refresh_scale()
+        scale = service.ingest.rating_scale
         with TemporaryDirectory(prefix="predilect-") as folder:
             upload = Path(folder, "upload")
             await _receive(request, upload)
@@ -87,7 +105,7 @@ def _add_routes(kind: FileKind) -> None:
         pieces = _exported(service.access.store, kind, query.format)
         await anext(pieces)  # a failure up to here still gets its own status
         name = {"Content-Disposition": f'attachment; filename="{kind}.{query.format}"'}
-        return StreamingResponse(pieces, headers=name, media_type=_MEDIA_TYPES[query.format])
+        return _Download(pieces, headers=name, media_type=_MEDIA_TYPES[query.format])
 
 
 async def _receive(request: Request, path: Path) -> None:
@@ -98,7 +116,12 @@ async def _receive(request: Request, path: Path) -> None:
     if int(request.headers.get("content-length", 0)) > MOST_UPLOAD_BYTES:
         raise too_large
     with path.open("w+b") as file:
-        async for piece in request.stream():
+        pieces = request.stream()
+        while True:
+            async with deadline():  # for each piece, since a large file may take hours
+                piece = await anext(pieces, None)
+            if piece is None:
+                break
             if file.tell() + len(piece) > MOST_UPLOAD_BYTES:
                 raise too_large
             await asyncio.to_thread(file.write, piece)
@@ -108,7 +131,7 @@ async def _receive(request: Request, path: Path) -> None:
         raise WrongContentType(f"The body has no line breaks; `curl -d` drops them. {_HOW_TO_SEND}")
 
 
-async def _exported(store: Store, kind: FileKind, format: ExportFormat) -> AsyncIterator[bytes]:
+async def _exported(store: Store, kind: FileKind, format: ExportFormat) -> AsyncGenerator[bytes]:
     """Follows the file as the child writes it, so a slow client holds no view of the database open.
 
     The first piece is empty, and says that the export is under way.

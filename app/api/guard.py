@@ -11,6 +11,16 @@ from app.settings import Settings
 Right = Literal["everything", "read"] | None
 
 LOCAL_HOSTS = frozenset({"localhost", "127.0.0.1", "[::1]"})
+_FORWARDING_HEADERS = frozenset(
+    b"forwarded via x-real-ip x-forwarded-for x-forwarded-host x-forwarded-proto x-forwarded-port "
+    b"x-forwarded-prefix x-forwarded-server cf-connecting-ip true-client-ip".split()
+)
+
+
+def is_proxied(scope: Scope, headers: dict[bytes, bytes]) -> bool:
+    """With no other setting than `proxy_pass`, nginx adds no header, but speaks HTTP/1.0."""
+    is_plain_nginx = scope["http_version"] == "1.0" and headers.get(b"connection") == b"close"
+    return is_plain_nginx or not _FORWARDING_HEADERS.isdisjoint(headers)
 
 
 def check_key(scope: Scope, settings: Settings, needed: Right) -> None:

@@ -83,12 +83,9 @@ async def post_items(
 @reads.get("/items")
 async def list_items(query: Annotated[Search, Query()], service: CurrentService) -> ItemPage:
     """In the order first seen, unavailable items included."""
-    keys = await service.serving.search(query.q, query.tag)
-    page = keys[query.offset : query.offset + query.n].tolist()
-    return {
-        "total": len(keys),
-        "items": [_listed(service.live.catalogue.item(key)) for key in page],
-    }
+    page = slice(query.offset, query.offset + query.n)
+    items, total = await service.serving.search(query.q, query.tag, page)
+    return {"total": total, "items": [_listed(item) for item in items]}
 
 
 @reads.get("/items/{item_id}")

@@ -20,7 +20,7 @@ from app.api.fields import (
     rounded,
 )
 from app.api.routing import CurrentService, Parameters, ReadRoute
-from app.scoring.catalogue import Catalogue, Filters
+from app.scoring.catalogue import Catalogue, Filters, Seen
 from app.scoring.reasons import Source
 from app.scoring.recommender import Listing, ListQuery, RankBy
 from app.service.serving import Answer
@@ -37,6 +37,10 @@ class ListParameters(Parameters):
     tag: _Tags = Field(description="Only items with all of these tags.")
     exclude_tag: _Tags = Field(description="No items with any of these tags.")
     exclude: list[Id] = Field(default_factory=list, max_length=MOST_IDS, description="Item ids.")
+    seen: Seen = Field(
+        "hide",
+        description="Hide all that the user has had feedback on, or only what they dismissed.",
+    )
     explain: bool = Field(False, description="Adds `because`: the items that count most.")
     rank_by: RankBy = Field(
         "relevance", description="Most likely to be chosen and liked, or highest predicted rating."
@@ -45,7 +49,7 @@ class ListParameters(Parameters):
     @cached_property
     def wanted(self) -> ListQuery:
         candidates = self.candidates if isinstance(self, Visit) else None
-        filters = Filters(self.tag, self.exclude_tag, self.exclude, candidates)
+        filters = Filters(self.tag, self.exclude_tag, self.exclude, candidates, self.seen)
         return ListQuery(self.n, self.offset, filters, self.rank_by, self.explain)
 
 
@@ -89,7 +93,7 @@ async def recommend(
 ) -> Recommendations:
     """Recommended for you. An unknown user gets popular, well-liked items."""
     answer = await service.serving.recommend(user_id, query.wanted)
-    return {"user_id": user_id, "user_known": answer.known, **_list(answer, service.live.catalogue)}
+    return {"user_id": user_id, "user_known": answer.known, **_list(answer)}
 
 
 @router.get("/items/{item_id}/similar")
@@ -98,7 +102,7 @@ async def similar(
 ) -> SimilarItems:
     """More like this. An unknown item gets popular items."""
     answer = await service.serving.similar(item_id, query.wanted)
-    return {"item_id": item_id, "item_known": answer.known, **_list(answer, service.live.catalogue)}
+    return {"item_id": item_id, "item_known": answer.known, **_list(answer)}
 
 
 @router.post("/recommendations")
@@ -108,18 +112,14 @@ async def recommend_for_visitor(
 ) -> Recommendations:
     """A list from feedback given here, or a ranking of `candidates`. Nothing is stored."""
     inline = [rating_row("", rating) for rating in body.ratings]
-    service.ingest.check_scale(inline, "body.ratings.{}")
+    await service.ingest.check_scale(inline, "body.ratings.{}")
     inline += [event_row("", event) for event in body.events]
     answer = await service.serving.recommend(body.user_id, body.wanted, inline)
-    return {
-        "user_id": body.user_id,
-        "user_known": answer.known,
-        **_list(answer, service.live.catalogue),
-    }
+    return {"user_id": body.user_id, "user_known": answer.known, **_list(answer)}
 
 
-def _list(answer: Answer, catalogue: Catalogue) -> _List:
-    entries = _entries(answer.listing, catalogue)
+def _list(answer: Answer) -> _List:
+    entries = _entries(answer.listing, answer.catalogue)
     return {"model_version": answer.version, "degraded": answer.degraded, "items": entries}
 
 

@@ -12,9 +12,9 @@ from prometheus_client import Histogram
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.guard import LOCAL_HOSTS, check_caller
+from app.api.guard import LOCAL_HOSTS, check_caller, is_proxied
 from app.api.problems import problem_reply
-from app.data.errors import PredilectError, Unavailable
+from app.data.errors import Forbidden, NotFound, PredilectError, Unavailable
 from app.service import logs, metrics
 from app.settings import Settings
 
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _is_plain_id = re.compile(rb"[\w.-]{1,64}").fullmatch
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
+_PROBES = ("/health", "/ready")
 
 
 class Envelope:
@@ -30,6 +31,8 @@ class Envelope:
         self._access_log = settings.access_log
         allowed = {host.lower() for host in settings.allowed_hosts}
         self._hosts = None if settings.has_keys else LOCAL_HOSTS | allowed
+        self._is_guarded = settings.has_keys or settings.allow_keyless
+        self._root_path = settings.root_path.rstrip("/")
         self._ids = map(f"{secrets.token_hex(4)}-{{:x}}".format, itertools.count(1))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -53,8 +56,7 @@ class Envelope:
         # Routed undecoded, or the id "a/b" would be two segments. Each route decodes its own.
         scope["path"] = scope["raw_path"].decode(errors="replace")
         try:
-            if self._hosts:
-                check_caller(headers, self._hosts)
+            self._admit(scope, headers)
             await self._app(scope, receive, send_with_id)
         except ClientDisconnect:
             status = 499
@@ -69,6 +71,28 @@ class Envelope:
             await problem_reply(error)(scope, receive, send_with_id)
         finally:
             self._record(scope, status, time.perf_counter() - began)
+
+    def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        """Takes the root path off, and refuses callers that the settings do not allow for."""
+        path = scope["path"]
+        if self._root_path and path.startswith(f"{self._root_path}/"):
+            scope["root_path"] = self._root_path
+            path = path.removeprefix(self._root_path)
+        if path in _PROBES:  # they tell nothing, and load balancers send any Host
+            return
+        if is_proxied(scope, headers):
+            if not self._is_guarded:
+                raise Forbidden(
+                    "Without keys, requests through a proxy are refused. Set PREDILECT_API_KEYS, "
+                    "or PREDILECT_ALLOW_KEYLESS=true if the proxy guards this server."
+                )
+            if self._root_path and path == scope["path"]:
+                raise NotFound(
+                    f"The proxy must pass the path on unchanged, {self._root_path} included, or "
+                    "it may change ids. In nginx, end proxy_pass with $request_uri, not with /."
+                )
+        if self._hosts:
+            check_caller(headers, self._hosts)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         method = scope["method"] if scope["method"] in _METHODS else "OTHER"

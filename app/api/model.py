@@ -39,7 +39,7 @@ class Pin(TypedDict):
 async def get_model(service: CurrentService) -> Overview:
     """The active version with its report card, what is stored, and how training goes."""
     await service.refresh()
-    return await service.access.call(read_overview, service.settings.rating_scale)
+    return await service.access.call(read_overview, service.ingest.rating_scale)
 
 
 @writes.post("/model/train", response_model=Outcome, responses={202: {"model": Requested}})
@@ -67,7 +67,7 @@ async def pin(
 ) -> Pin:
     """Rolls every replica back to this version, and stays there until released."""
     await service.access.call(versions.pin, body["version"])
-    if (await service.refresh()).active_version != body["version"]:
+    if await service.refresh() != body["version"]:
         raise BadSnapshot("That version could not be loaded. GET /model/versions says why.")
     return body
 

@@ -28,9 +28,11 @@ async def health() -> Check:
 
 @checks.get("/ready")
 async def ready(service: CurrentService) -> Check:
-    """It can answer at full speed: the model is loaded, and the database answers."""
+    """It can answer at full speed: the model is loaded, and the database takes writes."""
     if service.access.outage:
         raise Unavailable("The database is down. Reads are degraded, and writes are refused.")
+    if service.is_read_only:
+        raise Unavailable("The database is read-only. Reads go on, and writes are refused.")
     if not service.started.is_set():
         raise Unavailable("The model is still loading. Try again shortly.")
     return {"status": "ok"}

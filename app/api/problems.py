@@ -12,7 +12,11 @@ from starlette.responses import Response
 from app.data.errors import MOST_PROBLEMS, InvalidInput, PredilectError, Problem
 
 MEDIA_TYPE = "application/problem+json"
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    503: {"Retry-After": "2"},
+}
 _ADVICE = {
     404: "There is no such route. /docs lists them; an id in a path must be percent-encoded.",
     405: "This route does not take that method. /docs lists those that it does.",

@@ -3,10 +3,12 @@
 Endpoints are written as usual, and FastAPI documents them. But their arguments are checked here,
 by one pydantic call each: that refuses unknown parameters, decodes an id in a path exactly once,
 and takes a fraction of the time of FastAPI's own field-by-field pass. An endpoint may take
-`service`, `request`, a `query` model, a JSON `body`, and path parameters.
+`service`, `request`, a `query` model, a JSON `body`, and path parameters, and no dependencies.
 """
 
+import asyncio
 import codecs
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from functools import lru_cache
@@ -14,18 +16,19 @@ from typing import Annotated, Any, ClassVar, get_origin, get_type_hints
 from urllib.parse import parse_qs, unquote
 
 import orjson
-from fastapi import Depends, Request, Response
-from fastapi.routing import APIRoute
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.routing import APIRoute, iter_route_contexts
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from app.api.guard import Right, check_key
 from app.api.problems import invalid
-from app.data.errors import InvalidInput, TooLarge, Unavailable, WrongContentType
+from app.data.errors import InvalidInput, TimedOut, TooLarge, Unavailable, WrongContentType
 from app.service.service import Service
 
 MOST_BODY_BYTES = 8 * 2**20
 MOST_BODY_VALUES = 500_000
 MOST_BYTES_IN_FLIGHT = 64 * 2**20
+DEADLINE_SECONDS = 30
 
 
 async def _service(request: Request) -> Service:
@@ -71,7 +74,7 @@ class Route(APIRoute):
             if right and not service.started.is_set():
                 await service.wait_until_started()
             if body_type:
-                async with _json_body(request, body_type) as arguments["body"]:
+                async with _json_body(request, body_type, right) as arguments["body"]:
                     reply = await endpoint(**arguments)
             else:
                 reply = await endpoint(**arguments)
@@ -92,6 +95,28 @@ class ReadRoute(Route):
 
 class OpenRoute(Route):
     right = None
+
+
+def check_routes(app: FastAPI) -> None:
+    """Stops start-up if a route declares anything that `Route` would silently skip."""
+    for route in iter_route_contexts(app.routes):
+        if isinstance(route.original_route, Route):
+            declared = route.dependant
+            dependencies = {dependency.call for dependency in declared.dependencies} - {_service}
+            arguments = get_type_hints(declared.call).keys() - route.param_convertors.keys()
+            arguments -= {"service", "request", "query", "body", "return"}
+            if skipped := [*app.router.dependencies, *dependencies, *arguments]:
+                raise TypeError(f"{route.path} would skip {skipped}: see {__name__}.")
+
+
+@asynccontextmanager
+async def deadline() -> AsyncIterator[None]:
+    """Bounds a wait for the client, which could otherwise hold memory or a file for ever."""
+    try:
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            yield
+    except TimeoutError:
+        raise TimedOut(f"The body did not arrive within {DEADLINE_SECONDS} seconds.") from None
 
 
 def _model_fields(model: BaseModel) -> dict[str, Any]:
@@ -125,28 +150,29 @@ def _query_reader(model: type[BaseModel]) -> Callable[[bytes], BaseModel]:
     return lambda query_string: (remembered if len(query_string) < 200 else read)(query_string)
 
 
-class _Bodies:
-    """Those of all requests that are not yet answered."""
-
-    bytes_held = 0
+# Bytes of request bodies held in memory. Reads have a share of their own, so they block no write.
+_bytes_in_flight: Counter[Right] = Counter()
 
 
 @asynccontextmanager
-async def _json_body(request: Request, adapter: TypeAdapter[Any]) -> AsyncIterator[Any]:
+async def _json_body(
+    request: Request, adapter: TypeAdapter[Any], right: Right
+) -> AsyncIterator[Any]:
     content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if content_type != "application/json":  # which a foreign page cannot send unasked
         raise WrongContentType("Send JSON, with the header Content-Type: application/json.")
     announced = int(request.headers.get("content-length", 0))
     body = bytearray()
     try:
-        async for chunk in request.stream():
-            body += chunk
-            _Bodies.bytes_held += len(chunk)
-            if max(announced, len(body)) > MOST_BODY_BYTES:
-                limit = MOST_BODY_BYTES >> 20
-                raise TooLarge(f"A JSON body holds at most {limit} MiB. Send parts, or a file.")
-            if _Bodies.bytes_held > MOST_BYTES_IN_FLIGHT:
-                raise Unavailable("Too many large requests are under way. Try again shortly.")
+        async with deadline():
+            async for chunk in request.stream():
+                body += chunk
+                _bytes_in_flight[right] += len(chunk)
+                if max(announced, len(body)) > MOST_BODY_BYTES:
+                    limit = MOST_BODY_BYTES >> 20
+                    raise TooLarge(f"A JSON body holds at most {limit} MiB. Send parts, or a file.")
+                if _bytes_in_flight[right] > MOST_BYTES_IN_FLIGHT:
+                    raise Unavailable("Too many large requests are under way. Try again shortly.")
         # A parsed value takes a hundred times the room of its shortest spelling.
         if len(body) > MOST_BODY_VALUES and sum(map(body.count, b",[{")) > MOST_BODY_VALUES:
             raise TooLarge(f"A JSON body holds at most {MOST_BODY_VALUES:,} values. Send parts.")
@@ -156,4 +182,4 @@ async def _json_body(request: Request, adapter: TypeAdapter[Any]) -> AsyncIterat
             raise invalid("body", error) from None
         yield value
     finally:
-        _Bodies.bytes_held -= len(body)
+        _bytes_in_flight[right] -= len(body)

@@ -92,7 +92,7 @@ def _prepare_demo(store: "Store", settings: "Settings") -> None:
     from app.service.demo import fill_with_demo
     from app.service.trainer import Trainer
 
-    is_new = fill_with_demo(store, settings.rating_scale)
+    is_new = fill_with_demo(store)
     if is_new and not run_until_stopped(Trainer(Access(store), settings).train_now(quiet)):
         raise Exit(1)
 

@@ -22,12 +22,15 @@ def say(message: str) -> None:
 def open_store(
     settings: "Settings", *, create: bool = False, report: Callable[[str], None] = say
 ) -> "Store":
-    """Migrates the database, and says which it is."""
+    """Migrates the database, and says which it is. One that may create it stores the scale."""
     from app.store.database import Store
     from app.store.migrate import migrate
+    from app.store.scale import settle_scale
 
     store = Store(settings.database_url)
     report(f"{'Created' if migrate(store, create=create) else 'Using'} {store.name}")
+    if create:
+        settle_scale(store, settings.declared_scale)
     return store
 
 

@@ -11,7 +11,7 @@ def train() -> None:
 
     from app.data.errors import NoData
     from app.service.access import Access
-    from app.service.overview import read_versions
+    from app.service.overview import memory_warning, read_versions
     from app.service.trainer import Trainer
     from app.settings import load_settings
     from app.store.lease import read_status
@@ -41,5 +41,7 @@ def train() -> None:
     if card.coverage is not None:
         print(f"  Coverage  {card.coverage:.1%} of the catalogue")
     print(card.summary)
+    if warning := memory_warning(info):
+        print(warning)
     if not outcome.served:
         print(f"It is not served. {outcome.reason}")

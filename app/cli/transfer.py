@@ -50,7 +50,7 @@ def import_(
     skip_invalid: SkipInvalidOption = False,
 ) -> None:
     """Load ratings, events or items from a file."""
-    from app.service.transfer import import_file
+    from app.service.transfer import import_file, scale_in_force
     from app.settings import load_settings
 
     settings = load_settings()
@@ -60,10 +60,11 @@ def import_(
     if file != STANDARD_STREAM and not file.exists():  # before a database is made for it
         raise InvalidInput(f"There is no file {file}.")
     store = None if dry_run else open_store(settings, create=True)
+    scale = scale_in_force(settings.database_url, settings.declared_scale)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the spooled copy is removed
     try:
         with progress_bar() as progress:
-            summary = import_file(store, file, options, settings.rating_scale, progress=progress)
+            summary = import_file(store, file, options, scale, progress=progress)
     except KeyboardInterrupt:
         say("Interrupted. Some rows may be stored: run the same command again to finish.")
         raise

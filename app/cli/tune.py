@@ -75,8 +75,10 @@ def tune(
         kind, columns, header, encoding, event_type, date_order, keep_ids, skip_invalid
     )
     experiment = shared.load_experiment(file, test, options, plan, settings)
-    in_use = Contender(settings.model)
+    in_use = Contender(settings.model, settings.model_params)
     base = asked or (in_use if experiment.suits(in_use) else Contender(RANKER))
+    if base is in_use:  # its settings hold, except those of the grid
+        values = values or base.settings().grid
     with progress_bar() as progress:
         findings = search(experiment, base, values, metric, progress)
     shared.show(findings, experiment, [file, test], as_json, report)

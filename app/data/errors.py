@@ -44,6 +44,10 @@ class NoData(PredilectError):
         super().__init__(detail)
 
 
+class TimedOut(PredilectError):
+    status, code = 408, "timed_out"
+
+
 class TooLarge(PredilectError):
     status, code = 413, "too_large"
 

@@ -25,6 +25,21 @@ class Kind(IntEnum):
 EVENT_KINDS = {kind.name.lower(): kind for kind in Kind if kind is not Kind.RATING}
 
 
+class RatingRange(NamedTuple):
+    lowest: float
+    highest: float
+
+    def joined(self, other: "RatingRange") -> "RatingRange":
+        return RatingRange(min(self.lowest, other.lowest), max(self.highest, other.highest))
+
+    def __str__(self) -> str:
+        return f"{self.lowest:g} to {self.highest:g}"
+
+
+# It leaves out 0, which often means "not rated".
+DEFAULT_SCALE = RatingRange(0.5, 5.0)
+
+
 class History(NamedTuple):
     """One row for each item and kind. An event's value is 0, and so is an undated row's time."""
 

@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 MOST_ID_BYTES = 255
@@ -11,13 +12,16 @@ CONTROL_CHARACTERS = r"[\x00-\x1f\x7f-\x9f]"
 
 # As seconds this is the year 5138, and as milliseconds 1973, so the two never overlap in practice.
 MILLISECONDS_FROM = 10**11
+# A whole number in this range that spells a date, like 20240125, is that date. As seconds it
+# would lie in August 1970.
+COMPACT_DATES = 1970_01_01, 2099_12_31
 MOST_AHEAD_MS = 86_400_000
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _LAST_MS = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
 _has_control_character = re.compile(CONTROL_CHARACTERS).search
-_is_number = re.compile(r"-?\d+(\.\d+)?").fullmatch
+_is_number = re.compile(r"-?\d+(\.\d+)?", re.ASCII).fullmatch
 
 
 def parse_tag(text: object) -> str:
@@ -52,6 +56,9 @@ def parse_time(value: object) -> int:
     """Unix milliseconds, from Unix seconds or milliseconds or ISO 8601 (UTC without a zone)."""
     if isinstance(value, str) and _is_number(value):
         value = float(value)
+    if isinstance(value, int | float) and COMPACT_DATES[0] <= value <= COMPACT_DATES[1]:
+        with suppress(ValueError):
+            value = datetime.strptime(str(float(value)), "%Y%m%d.0").isoformat()
     if type(value) is int or type(value) is float:
         milliseconds = value if value >= MILLISECONDS_FROM else value * 1000
     else:

@@ -22,14 +22,31 @@ class Item(NamedTuple):
     tags: tuple[str, ...] = ()
     available: bool = True
     deleted: bool = False
+    revision: int = 0  # of the write that last changed it
 
     def updated(self, update: ItemUpdate) -> "Item":
         if update.get("deleted", self.deleted):
-            return Item(self.key, self.id, available=False, deleted=True)
-        return Item(
-            self.key,
-            self.id,
-            update.get("title", self.title) or None,
-            tuple(dict.fromkeys(update.get("tags", self.tags))),
-            update.get("available", self.available or self.deleted),
+            return self._replace(title=None, tags=(), available=False, deleted=True)
+        return self._replace(
+            title=update.get("title", self.title) or None,
+            tags=tuple(dict.fromkeys(update.get("tags", self.tags))),
+            available=update.get("available", self.available or self.deleted),
+            deleted=False,
         )
+
+
+class CatalogueChanges(NamedTuple):
+    """Changed items in the order of their keys, and the state of the catalogue with them."""
+
+    items: list[Item]
+    revision: int
+    checksum: int
+
+
+def moved_checksum(checksum: int, revision_gain: int) -> int:
+    """The catalogue's checksum is a random start plus the sum of its items' revisions.
+
+    A copy of the catalogue that takes in all changes, yet ends at another checksum than the
+    database, was copied from writes that the database no longer has.
+    """
+    return (checksum + revision_gain) % 2**63

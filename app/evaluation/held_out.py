@@ -13,7 +13,7 @@ from app.data.feedback import History, Kind, TrainingData
 from app.data.items import Item
 from app.evaluation.metrics import Sample, list_metrics, rating_metrics
 from app.evaluation.splits import pair_keys
-from app.scoring.catalogue import Catalogue, Filters
+from app.scoring.catalogue import Catalogue
 from app.scoring.recommender import ListQuery, Profile, RankBy, Recommender
 from app.scoring.relevance import Ranker
 
@@ -120,10 +120,7 @@ class HeldOut:
         return HeldOut(undated, self.test, self.liking, self.k)
 
     def _list(self, recommender: Recommender, profile: Profile, rank_by: RankBy) -> Ints:
-        # Serving may repeat a viewed item. Here only new ones can be found, so only they compete.
-        events = profile.history.items[profile.history.kinds != Kind.RATING.value]
-        filters = Filters(exclude=[recommender.catalogue.ids[item] for item in events.tolist()])
-        return recommender.recommend(profile, ListQuery(self.k, 0, filters, rank_by)).items
+        return recommender.recommend(profile, ListQuery(self.k, rank_by=rank_by)).items
 
     def _score_lists(self, lists: Ints) -> dict[str, Sample]:
         wanted, users = self._wanted, self.list_users

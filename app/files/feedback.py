@@ -7,7 +7,7 @@ import numpy as np
 from app.data.batch import UNDATED, Batch, slots
 from app.data.errors import InvalidInput
 from app.data.feedback import EVENT_KINDS, Kind
-from app.data.fields import MILLISECONDS_FROM, MOST_AHEAD_MS, format_time, now_ms
+from app.data.fields import COMPACT_DATES, MILLISECONDS_FROM, MOST_AHEAD_MS, format_time, now_ms
 from app.files.options import DateOrder
 from app.files.reader import Check, Reading
 from app.files.summary import PREVIEW_ROWS
@@ -28,10 +28,11 @@ def _milliseconds(order: DateOrder | None) -> str:
     local = {"dmy": ("%d/%m/%y", "%d/%m/%Y"), "mdy": ("%m/%d/%y", "%m/%d/%Y"), None: ()}[order]
     formats = [day + clock for day in local + _DAYS for clock in _CLOCKS] + _COMPACT
     iso = "try_cast(replace(replace(time, ' +', '+'), ' -', '-') AS TIMESTAMPTZ)"
+    compact_date = f"try_strptime({_NUMBER}::VARCHAR, '%Y%m%d.0')"
     return rf"""CASE
         WHEN time IS NULL THEN {UNDATED}
-        WHEN strlen(time) = 8 AND time BETWEEN '1970' AND '2100'
-            AND try_strptime(time, '%Y%m%d') NOTNULL THEN epoch_ms(try_strptime(time, '%Y%m%d'))
+        WHEN {_NUMBER} BETWEEN {COMPACT_DATES[0]} AND {COMPACT_DATES[1]}
+            AND {compact_date} NOTNULL THEN epoch_ms({compact_date})
         WHEN {_NUMBER} >= 0 AND NOT contains(time, '_') THEN try_cast(
             {_NUMBER} * if({_NUMBER} < {MILLISECONDS_FROM}, 1000, 1) AS BIGINT)
         WHEN time IN ('NULL', '\N', 'NA', 'NaT') THEN {UNDATED}

@@ -72,7 +72,8 @@ def lines(kind: FileKind, format: ExportFormat, rows: Batch | Sequence[Item]) ->
             _times(rows.times, format),
         ]
     else:
-        columns = [[*map(cell, column)] for column in list(zip(*rows, strict=True))[1:]]
+        names = ("id" if name == "item_id" else name for name in FIELDS["items"])
+        columns = [[cell(getattr(item, name)) for item in rows] for name in names]
     line = ",".join("%s" if format == "csv" else f'"{name}":%s' for name in FIELDS[kind])
     line = f"{line}\n" if format == "csv" else f"{{{line}}}\n"
     return line * len(rows) % tuple(chain.from_iterable(zip(*columns, strict=True)))

@@ -1,18 +1,20 @@
 """The live catalogue in memory, and the one check of what may appear in a list."""
 
+from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from cachetools import FIFOCache
 
-from app.data.arrays import Ints, Kinds, Longs, Mask
+from app.data.arrays import Ints, Longs, Mask
 from app.data.feedback import History, Kind
-from app.data.items import Item
-from app.scoring.jit import kernel
+from app.data.items import CatalogueChanges, Item, moved_checksum
 
 _TAG_MASK_BYTES = 64 * 2**20
-_RATING, _PURCHASE, _DISMISS = int(Kind.RATING), int(Kind.PURCHASE), int(Kind.DISMISS)
+
+Seen = Literal["hide", "include"]
 
 
 class Filters(NamedTuple):
@@ -20,6 +22,7 @@ class Filters(NamedTuple):
     exclude_tags: Sequence[str] = ()
     exclude: Sequence[str] = ()
     candidates: Sequence[str] | None = None
+    seen: Seen = "hide"
 
 
 class Catalogue:
@@ -32,17 +35,34 @@ class Catalogue:
         self.tags: list[tuple[str, ...]] = []
         self._available = bytearray()
         self._deleted = bytearray()
-        self._tagged: dict[str, set[int]] = {}
+        self._revisions = array("q")
+        self._tagged: defaultdict[str, set[int]] = defaultdict(set)
         self._tag_masks: FIFOCache[str, Mask] = FIFOCache(_TAG_MASK_BYTES, len)
+        self.revision = self.checksum = 0  # the database's, when this was last level with it
         self.apply(items)
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def apply(self, items: Iterable[Item]) -> None:
-        """Takes changed items. New ones must come in the order of their keys."""
+    def leads_to(self, changes: CatalogueChanges) -> bool:
+        """Whether this copy and the changes add up to the database's catalogue."""
+        known = [item for item in changes.items if item.key < len(self)]
+        if changes.revision < self.revision or any(self.ids[i.key] != i.id for i in known):
+            return False
+        gained = sum(item.revision for item in changes.items)
+        lost = sum(self._revisions[item.key] for item in known)
+        return moved_checksum(self.checksum, gained - lost) == changes.checksum
+
+    def changed_since(self, revision: int) -> Ints:
+        return np.flatnonzero(np.array(self._revisions) > revision).astype(np.int32)
+
+    def apply(self, items: Iterable[Item]) -> Ints:
+        """Takes changed items, new ones in key order. Gives the keys of the new and retagged."""
+        new_or_retagged = []
         for item in items:
-            if item.key == len(self):
+            is_new = item.key == len(self)
+            if is_new:
+                self._revisions.append(0)
                 self.titles.append(None)
                 self.tags.append(())
                 self._available.append(False)
@@ -52,11 +72,14 @@ class Catalogue:
             self.titles[item.key] = item.title
             self._available[item.key] = item.available
             self._deleted[item.key] = item.deleted
-            if item.tags != self.tags[item.key]:
+            self._revisions[item.key] = item.revision
+            if is_new or item.tags != self.tags[item.key]:
                 self._retag(item.key, item.tags)
+                new_or_retagged.append(item.key)
+        return np.array(new_or_retagged, np.int32)
 
     def eligible(self, history: History, filters: Filters) -> Mask:
-        """Available items that pass the filters, and that the user is not finished with."""
+        """Available items that pass the filters. What the user has dismissed never does."""
         mask = np.frombuffer(bytearray(self._available), np.bool_)
         for tag in filters.tags:
             mask &= self.tag_mask(tag)
@@ -68,7 +91,10 @@ class Catalogue:
             offered = np.zeros_like(mask)
             offered[self.known(filters.candidates)] = True
             mask &= offered
-        _drop_finished(mask, history.items, history.kinds)
+        if filters.seen == "hide":
+            mask[history.items] = False
+        else:
+            mask[history.items[history.kinds == Kind.DISMISS.value]] = False
         return mask
 
     def is_deleted(self, key: int) -> bool:
@@ -107,15 +133,12 @@ class Catalogue:
         return mask[:size]
 
     def _retag(self, key: int, tags: tuple[str, ...]) -> None:
-        for tag in set(self.tags[key]).symmetric_difference(tags):
-            self._tagged.setdefault(tag, set()).symmetric_difference_update((key,))
-            if (mask := self._tag_masks.get(tag)) is not None and key < len(mask):
-                mask[key] = tag in tags
+        for tag in self.tags[key]:
+            self._tagged[tag].discard(key)
+        for tag in tags:
+            self._tagged[tag].add(key)
+        if self._tag_masks:
+            for tag in self.tags[key] + tags:
+                if (mask := self._tag_masks.get(tag)) is not None and key < len(mask):
+                    mask[key] = tag in tags
         self.tags[key] = tags
-
-
-@kernel
-def _drop_finished(mask: Mask, items: Ints, kinds: Kinds) -> None:
-    for row in range(len(items)):
-        if kinds[row] in (_RATING, _PURCHASE, _DISMISS):
-            mask[items[row]] = False

@@ -7,14 +7,18 @@ Kernels check neither indices nor finiteness: their callers do.
 
 import hashlib
 import os
+import pickle
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.caching import IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
@@ -34,9 +38,34 @@ MOST_ROWS_SIDE_BY_SIDE = 20_000_000
 _thread_limit: int | None = None
 
 
+class _CheckedCacheFile(IndexDataCacheFile):  # type: ignore[misc]
+    """Numba's cache for one kernel, in which a damaged file counts as a missing one.
+
+    Damaged machine code would crash the process, so it is stored under zlib's checksum.
+    """
+
+    def load(self, key: object) -> object:
+        with suppress(Exception):  # unpickling damaged bytes can raise anything
+            if compressed := super().load(key):
+                saved_key, compiled = pickle.loads(zlib.decompress(compressed))
+                return compiled if saved_key == key else None
+        return None
+
+    def save(self, key: object, compiled: object) -> None:
+        with suppress(OSError):  # on a full disk, the next process compiles it again
+            super().save(key, zlib.compress(self._dump((key, compiled)), 1))
+
+    def _load_index(self) -> object:
+        with suppress(Exception):
+            return super()._load_index()
+        return {}
+
+
 def kernel(function: Function) -> Function:
     options = {"nogil": True, "fastmath": True, "cache": True, "error_model": "numpy"}
-    return cast(Function, numba.njit(**options)(function))
+    compiled = numba.njit(**options)(function)
+    compiled._cache._cache_file.__class__ = _CheckedCacheFile
+    return cast(Function, compiled)
 
 
 def limit_threads(count: int | None) -> None:

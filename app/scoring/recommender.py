@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,7 @@ from app.scoring.reasons import Source, rating_reasons, relevance_reasons, sourc
 from app.scoring.relevance import Taste
 from app.scoring.similar import WELL_KNOWN, Likeness, chosen_alike, likeness_of, rated_alike
 from app.scoring.snapshot import Snapshot
+from app.scoring.vectors import ItemVectors
 
 Basis = Literal["personal", "item", "user", "global"]
 RankBy = Literal["relevance", "rating"]
@@ -64,25 +66,55 @@ class Recommender:
         self.ratings = snapshot.ratings
         self.ranker = snapshot.ranker
         self.catalogue = catalogue
-        self.item_count = 0
         self.stamp = object()
-        self.follow(np.arange(len(catalogue), dtype=np.int32))
+        self._likenesses: FIFOCache[int, Likeness] = FIFOCache(_CACHED_LIKENESSES)
+        self.item_count = len(catalogue)
+        for vectors in self._vectors:
+            vectors.cover(catalogue.tags, np.arange(self.item_count, dtype=np.int32))
         self.nobody = self.profile(NO_HISTORY)
 
+    def with_ratings(self, ratings: RatingScorer) -> "Recommender":
+        """Another one, which shares this one's ranker."""
+        other = copy(self)
+        other.ratings, other.stamp = ratings, object()
+        ratings.vectors.cover(self.catalogue.tags, np.arange(other.item_count, dtype=np.int32))
+        other.nobody = other.profile(NO_HISTORY)
+        return other
+
+    def reserve(self, item_count: int) -> None:
+        """Spares `follow` the copying of arrays that are too short. Any thread may call it."""
+        for vectors in self._vectors:
+            vectors.reserve(item_count)
+
     def follow(self, changed: Ints) -> None:
-        """Catches up with changed items of the catalogue, all new ones among them."""
-        for vectors in (part.vectors for part in (self.ratings, self.ranker) if part):
+        """Catches up with retagged and new items of the catalogue, the new ones in key order."""
+        if not len(changed):
+            return
+        retagged = changed[changed < self.item_count]
+        for vectors in self._vectors:
             vectors.cover(self.catalogue.tags, changed)
-            if not vectors.support[changed[changed < self.item_count]].all():
+            if not vectors.support[retagged].all():  # a row changed that profiles may rest on
                 self.stamp = object()
-        self.item_count = len(self.catalogue)
-        self._likenesses: FIFOCache[int, Likeness] = FIFOCache(_CACHED_LIKENESSES)
+        self.item_count = max(self.item_count, int(changed.max()) + 1)
+        self._likenesses = FIFOCache(_CACHED_LIKENESSES)
+
+    def key_of(self, item_id: str) -> int:
+        """`UNKNOWN_ITEM` also for an item that came after this was replaced by another."""
+        key = self.catalogue.keys.get(item_id, UNKNOWN_ITEM)
+        return key if key < self.item_count else UNKNOWN_ITEM
+
+    @property
+    def _vectors(self) -> list[ItemVectors]:
+        return [part.vectors for part in (self.ratings, self.ranker) if part]
 
     def profile(self, history: History) -> Profile:
-        """Every item of the history must be below `item_count`."""
+        """Items newer than `item_count` are left out. Any thread may call it."""
+        stamp = self.stamp
+        if history.items.max(initial=-1) >= self.item_count:
+            history = history.select(history.items < self.item_count)
         rater = self.ratings.fold_in(history) if self.ratings else None
         taste = self.ranker.taste(history) if len(history.items) > LONG_HISTORY else None
-        return Profile(history, rater, self.stamp, taste)
+        return Profile(history, rater, stamp, taste)
 
     def predict(
         self, profiles: Sequence[Profile], users: Ints, items: Ints, times: Seconds
@@ -108,7 +140,7 @@ class Recommender:
         ]
 
     def recommend(self, profile: Profile, query: ListQuery) -> Listing:
-        eligible = self.catalogue.eligible(profile.history, query.filters)
+        eligible = self.catalogue.eligible(profile.history, query.filters)[: self.item_count]
         if query.rank_by == "rating" and self.ratings and profile.rater:
             return self._best_rated(self.ratings, profile, profile.rater, eligible, query)
         taste = profile.taste = profile.taste or self.ranker.taste(profile.history)
@@ -123,7 +155,7 @@ class Recommender:
         """Items like this one, which may be `UNKNOWN_ITEM`."""
         if item == UNKNOWN_ITEM:
             return self.recommend(self.nobody, query)
-        eligible = self.catalogue.eligible(NO_HISTORY, query.filters)
+        eligible = self.catalogue.eligible(NO_HISTORY, query.filters)[: self.item_count]
         eligible[item] = False
         scorer = self.ratings if query.rank_by == "rating" else None
         if scorer and _has_tastes(scorer) and scorer.vectors.support[item] >= WELL_KNOWN:

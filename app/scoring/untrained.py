@@ -3,11 +3,20 @@
 import numpy as np
 
 from app.data.arrays import Doubles
+from app.data.feedback import History
+from app.data.items import Item
+from app.scoring.catalogue import Catalogue
 from app.scoring.ratings import RatingScorer, Scale
+from app.scoring.recommender import ListQuery, Recommender
 from app.scoring.relevance import Ranker
+from app.scoring.snapshot import Snapshot
 from app.scoring.vectors import ItemVectors
 
 _PENALTY = 4.0
+
+
+def empty_snapshot() -> Snapshot:
+    return Snapshot(None, Ranker.by_popularity(np.zeros(0, np.float32)))
 
 
 def mean_ratings(
@@ -33,3 +42,18 @@ def popular_items(ratings: RatingScorer | None, rating_counts: Doubles, events: 
     """A rating counts for more when its item is well liked."""
     liking = np.clip(1 + ratings.vectors.base, 0.05, 2) if ratings else 1
     return Ranker.by_popularity((rating_counts * liking + events).astype(np.float32))
+
+
+def warm_up(snapshot: Snapshot | None = None) -> None:
+    """Runs every kernel that serving needs, so that no request waits for the compiler."""
+    if snapshot is None:
+        counts = np.ones(3)
+        ratings = mean_ratings(counts, counts, (0, 2))
+        snapshot = Snapshot(ratings, popular_items(ratings, counts, counts))
+    recommender = Recommender(snapshot, Catalogue(Item(key, str(key)) for key in range(3)))
+    profile = recommender.profile(History.of([0], [0], [1], [1]))
+    zero = np.zeros(1, np.int32)
+    recommender.predict([profile], zero, zero, np.ones(1, np.uint32))
+    for rank_by in ("relevance", "rating"):
+        recommender.recommend(profile, ListQuery(rank_by=rank_by, explain=True))
+        recommender.similar(0, ListQuery(rank_by=rank_by, explain=True))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -17,7 +18,7 @@ class ItemVectors:
     """An item scores `base + factors · user vector`. `support` counts the rows it learned from.
 
     An item without support gets `[base, *factors] = untagged + the mean of its tags' rows`.
-    Once `cover` has run, the arrays may be longer than the catalogue.
+    Once `reserve` has run, the arrays may be longer than the catalogue.
     """
 
     base: Floats
@@ -45,20 +46,35 @@ class ItemVectors:
         return {tag: number for number, tag in enumerate(self.tag_names)}
 
     def cover(self, item_tags: Sequence[tuple[str, ...]], changed: Ints) -> None:
-        """Makes room for every item, and remakes the rows of changed items that lack support."""
-        if len(item_tags) > len(self.base):
-            self._grow(len(item_tags) + len(item_tags) // 16)
-        by_tags: dict[tuple[str, ...], list[int]] = {}
-        for key in changed[self.support[changed] == 0].tolist():
-            by_tags.setdefault(item_tags[key], []).append(key)
-        for tags, keys in by_tags.items():
-            row = self.row_for(tags)
-            self.base[keys], self.factors[keys] = row[0], row[1:]
-            self._radii[keys] = self._radii_of(row[None, 1:])
+        """Makes room for the changed items, and remakes the rows of those that lack support."""
+        self.reserve(int(changed.max(initial=-1)) + 1)
+        unsupported = changed[self.support[changed] == 0]
+        for start in range(0, len(unsupported), _SAMPLE):
+            keys = unsupported[start : start + _SAMPLE]
+            rows = self.rows_for([item_tags[key] for key in keys.tolist()])
+            self.base[keys], self.factors[keys] = rows[:, 0], rows[:, 1:]
+            self._radii[keys] = self._radii_of(rows[:, 1:])
 
-    def row_for(self, tags: Sequence[str]) -> Floats:
-        known = [self.tag_numbers[tag] for tag in tags if tag in self.tag_numbers]
-        return self.untagged + self.tag_rows[known].mean(axis=0) if known else self.untagged
+    def reserve(self, item_count: int) -> None:
+        """Makes room for this many items. Other threads may read the arrays meanwhile."""
+        if item_count > len(self.base):
+            room = (0, item_count + item_count // 16 - len(self.base))
+            self._radii = np.pad(self._radii, room)
+            self.factors = np.pad(self.factors, (room, (0, 0)))
+            self.support = np.pad(self.support, room)
+            self.base = np.pad(self.base, room)
+
+    def rows_for(self, item_tags: Sequence[tuple[str, ...]]) -> Floats:
+        """`[base, *factors]` for each of these items, from its tags alone."""
+        rows = np.tile(self.untagged, (len(item_tags), 1))
+        if numbers := self.tag_numbers:
+            known = [[numbers[tag] for tag in tags if tag in numbers] for tags in item_tags]
+            counts = np.array([len(tags) for tags in known])
+            tagged = np.flatnonzero(counts)
+            starts = (np.cumsum(counts) - counts)[tagged]
+            sums = np.add.reduceat(self.tag_rows[list(chain.from_iterable(known))], starts)
+            rows[tagged] += sums / counts[tagged, None]
+        return rows
 
     def knows(self, tags: Sequence[str]) -> bool:
         return any(tag in self.tag_numbers for tag in tags)
@@ -73,10 +89,3 @@ class ItemVectors:
         framed = (factors - self._frame[0]) / self._frame[1]
         squares: Floats = np.einsum("ij,ij->i", framed, framed)
         return np.sqrt(squares)
-
-    def _grow(self, size: int) -> None:
-        room = (0, size - len(self.base))
-        self._radii = np.pad(self._radii, room)
-        self.factors = np.pad(self.factors, (room, (0, 0)))
-        self.support = np.pad(self.support, room)
-        self.base = np.pad(self.base, room)

@@ -8,9 +8,10 @@ from app.store.database import Store
 from app.store.feedback import write_feedback
 from app.store.items import read_item, write_items
 from app.store.lease import read_status
+from app.store.scale import settle_scale
 
 
-def fill_with_demo(store: Store, rating_scale: tuple[float, float]) -> bool:
+def fill_with_demo(store: Store) -> bool:
     """False if it is the demo already, which is left as it is: a restart keeps what was tried."""
     items, status = demo_items(), read_status(store)
     if not status.item_count:
@@ -23,5 +24,5 @@ def fill_with_demo(store: Store, rating_scale: tuple[float, float]) -> bool:
                 "or set PREDILECT_DATABASE_URL=sqlite:///demo.db."
             )
     if not status.rows:
-        write_feedback(store, Batch.of(demo_feedback(rating_scale, now_ms())))
+        write_feedback(store, Batch.of(demo_feedback(settle_scale(store, None), now_ms())))
     return not status.rows

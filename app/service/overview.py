@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, Field
 
+from app.data.feedback import RatingRange
 from app.data.fields import format_time
 from app.service.details import DataCounts, Details
 from app.store import lease, versions
@@ -28,6 +29,7 @@ class Overview(BaseModel):
     changes_waiting: int
     training: Run | None = Field(description="The run under way, or waiting to start.")
     last_error: str | None = Field(description="Why the last run failed.")
+    warning: str | None = Field(description="What limits the active version.")
     data: DataCounts = Field(description="What is stored now.")
     rating_scale: tuple[float, float]
     active: VersionInfo | None
@@ -37,7 +39,7 @@ def read_versions(store: Store, status: lease.Status | None = None) -> list[Vers
     status = status or lease.read_status(store)
     return [
         VersionInfo(
-            **dict(Details.model_validate_json(kept.details)),
+            **dict(Details.read(kept.details)),
             version=kept.version,
             trained_at=format_time(kept.created_at),
             age_seconds=max(status.now - kept.created_at, 0) / 1000,
@@ -48,9 +50,10 @@ def read_versions(store: Store, status: lease.Status | None = None) -> list[Vers
     ]
 
 
-def read_overview(store: Store, rating_scale: tuple[float, float]) -> Overview:
+def read_overview(store: Store, rating_scale: RatingRange) -> Overview:
     status = lease.read_status(store)
     kept = read_versions(store, status)
+    active = next((info for info in kept if info.active), None)
     run = None
     if status.is_training:
         run = Run(stage=status.stage or "starting", done=status.done or 0)
@@ -63,6 +66,7 @@ def read_overview(store: Store, rating_scale: tuple[float, float]) -> Overview:
         changes_waiting=status.changes - status.changes_seen,
         training=run,
         last_error=status.last_error,
+        warning=memory_warning(active) if active else None,
         data=DataCounts(
             ratings=status.rating_count,
             events=status.event_count,
@@ -70,5 +74,16 @@ def read_overview(store: Store, rating_scale: tuple[float, float]) -> Overview:
             items=status.item_count,
         ),
         rating_scale=rating_scale,
-        active=next((info for info in kept if info.active), None),
+        active=active,
+    )
+
+
+def memory_warning(details: Details) -> str | None:
+    if not details.rows_left_out:
+        return None
+    trained_on = details.data.ratings + details.data.events
+    return (
+        f"Only the newest {trained_on:,} of {trained_on + details.rows_left_out:,} rows fit in "
+        "the trainer's memory. Users' own histories still count in full. Give it more memory, "
+        "or run `predilect worker` on a larger machine."
     )

@@ -10,15 +10,14 @@ from contextlib import asynccontextmanager, suppress
 
 from app.data.errors import Unavailable
 from app.service.access import Access
+from app.service.freshness import Freshness
 from app.service.ingest import Ingest
-from app.service.live import Live, warm_up
-from app.service.profiles import Profiles
 from app.service.serving import Serving
 from app.service.trainer import Trainer
 from app.settings import Settings
 from app.store import feedback, versions
 from app.store.database import Store
-from app.store.users import Freshness, look_up
+from app.store.users import look_up
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +31,10 @@ class Service:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.settings = settings
         self.access = Access(store)
-        self.live = Live(self.access, settings.rating_scale)
-        self.profiles = Profiles(self.access, self.live)
-        self.serving = Serving(self.live, self.profiles)
-        self.ingest = Ingest(self.access, settings.rating_scale)
+        self.freshness = Freshness(self.access)
+        self.serving = Serving(self.freshness)
+        self.ingest = Ingest(self.access)
+        self.is_read_only = False
         self.trainer = Trainer(self.access, settings)
         self.started = asyncio.Event()
         self._probe = ThreadPoolExecutor(1, "probe")
@@ -60,35 +59,27 @@ class Service:
         except TimeoutError:
             raise Unavailable("The model is still loading. Try again shortly.") from None
 
-    async def refresh(self) -> Freshness:
-        """Brings this process level with the database, the active version included."""
-        while True:
-            fresh, _ = await self.access.call(look_up, [])
-            self.profiles.forget_erased(fresh)
-            if fresh.active_version == self.live.version:
-                return fresh
-            await self.live.load(fresh.active_version)
+    async def refresh(self) -> int | None:
+        """Brings this process level with the database. Gives the version that it then serves."""
+        await self.ingest.refresh_scale()
+        return await self.freshness.refresh()
 
     async def _follow(self) -> None:
-        fresh = await self.refresh()
+        await self.refresh()
         if not self.started.is_set():
-            await self.live.catch_up(fresh)
-            await asyncio.to_thread(warm_up)
             gc.freeze()  # what is loaded by now stays, so no collection need look at it
             self.started.set()
             log.info("Ready")
-        elif self.live.version is not None:
-            await self.live.catch_up(fresh)
 
     async def _train(self) -> None:
         await self.trainer.keep_training()
 
     async def _check_database(self) -> None:
-        probe = asyncio.wrap_future(self._probe.submit(look_up, self.access.store, []))
+        probe = asyncio.wrap_future(self._probe.submit(_probe, self.access.store))
         if not (await asyncio.wait([probe], timeout=_SILENCE_SECONDS))[0]:
             self._went_down("The database does not answer. Check it, then try again.")
         try:
-            await probe
+            self.is_read_only = await probe
         except Unavailable as error:
             self._went_down(error.detail)
         else:
@@ -104,12 +95,18 @@ class Service:
     async def _tidy(self) -> None:
         """Finishes erasures that an export or a crash held up, and expires old versions."""
         fresh, _ = await self.access.call(look_up, [])
-        if fresh.erasures > self._scrubbed_erasures and await self.access.call(feedback.scrub):
+        if fresh.erasures != self._scrubbed_erasures and await self.access.call(feedback.scrub):
             self._scrubbed_erasures = fresh.erasures
         if time.monotonic() >= self._expire_after:
             self._expire_after = time.monotonic() + _EXPIRY_SECONDS
             await self.access.call(versions.expire)
         await asyncio.sleep(1)
+
+
+def _probe(store: Store) -> bool:
+    """Fails unless the database answers as requests need it to. True if it is read-only."""
+    look_up(store, [])
+    return store.is_read_only()
 
 
 async def _repeat(step: Callable[[], Awaitable[None]]) -> None:

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.arrays import Longs
 from app.data.batch import FeedbackRow, slots, to_seconds, winners
 from app.data.feedback import History
 from app.data.fields import now_ms
+from app.data.items import Item
+from app.scoring.catalogue import Catalogue
 from app.scoring.ratings import UNKNOWN_ITEM, Estimates
-from app.scoring.recommender import Basis, Listing, ListQuery, Profile
+from app.scoring.recommender import Basis, Listing, ListQuery, Recommender
 from app.service import metrics
-from app.service.live import Live
-from app.service.profiles import Profiles
+from app.service.freshness import Freshness
+from app.service.profiles import fold
 
 
 class Predictions(NamedTuple):
@@ -28,69 +29,72 @@ class Answer(NamedTuple):
     """`known` says whether the user has any feedback, or the item is in the catalogue."""
 
     listing: Listing
+    catalogue: Catalogue  # whose keys the listing holds
     known: bool
     version: int | None
     degraded: bool
 
 
 class Serving:
-    def __init__(self, live: Live, profiles: Profiles) -> None:
-        self._live = live
-        self._profiles = profiles
+    def __init__(self, freshness: Freshness) -> None:
+        self._freshness = freshness
 
     async def predict(
         self, user_ids: Sequence[str], item_ids: Sequence[str], times: Sequence[int]
     ) -> Predictions:
         numbers: dict[str, int] = {}
         users = [numbers.setdefault(id, len(numbers)) for id in user_ids]
-        profiles, degraded = await self._profiles.of(list(numbers))
-        recommender, keys = self._live.recommender, self._live.catalogue.keys
-        items = [keys.get(id, UNKNOWN_ITEM) for id in item_ids]
+        recommender, version, profiles, degraded = await self._freshness.view(list(numbers))
+        items = [recommender.key_of(id) for id in item_ids]
         bases = recommender.bases(profiles, users, items)
         pairs = np.array(users, np.int32), np.array(items, np.int32)
         seconds = to_seconds(np.array(times, np.int64))
         estimates = recommender.predict(profiles, *pairs, seconds) if users else None
         _count_answers(bases.count("personal"), len(bases))
-        return Predictions(estimates, bases, self._live.version, degraded)
+        return Predictions(estimates, bases, version, degraded)
 
     async def recommend(
         self, user_id: str | None, query: ListQuery, inline: Sequence[FeedbackRow] = ()
     ) -> Answer:
         """`inline` is a visitor's feedback, which counts as if written but is not stored."""
-        [profile], degraded = await self._profiles.of([user_id or ""])
+        recommender, version, [profile], degraded = await self._freshness.view([user_id or ""])
         known = len(profile.history.items) > 0
         if inline:
-            profile = await self._with_inline(profile, inline)
+            history = _with_inline(recommender, profile.history, inline)
+            [profile] = await fold(recommender, [history])
         _count_answers(len(profile.history.items) > 0, 1)
-        listing = self._live.recommender.recommend(profile, query)
-        return Answer(listing, known, self._live.version, degraded)
+        listing = recommender.recommend(profile, query)
+        return Answer(listing, recommender.catalogue, known, version, degraded)
 
     async def similar(self, item_id: str, query: ListQuery) -> Answer:
-        _, degraded = await self._profiles.of([])
-        key = self._live.catalogue.keys.get(item_id, UNKNOWN_ITEM)
-        listing = self._live.recommender.similar(key, query)
-        known = key != UNKNOWN_ITEM and not self._live.catalogue.is_deleted(key)
-        return Answer(listing, known, self._live.version, degraded)
+        recommender, version, _, degraded = await self._freshness.view()
+        catalogue, key = recommender.catalogue, recommender.key_of(item_id)
+        known = key != UNKNOWN_ITEM and not catalogue.is_deleted(key)
+        listing = recommender.similar(key if known else UNKNOWN_ITEM, query)
+        return Answer(listing, catalogue, known, version, degraded)
 
-    async def search(self, text: str, tags: Sequence[str]) -> Longs:
-        """The keys of the items with this text in their title, and all of these tags."""
-        await self._profiles.of([])
-        catalogue = self._live.catalogue
-        return await asyncio.to_thread(catalogue.titled, text, catalogue.listed(tags))
+    async def search(self, text: str, tags: Sequence[str], page: slice) -> tuple[list[Item], int]:
+        """A page of the items with this text in their title and all these tags, and their count."""
+        catalogue = (await self._freshness.view()).recommender.catalogue
+        keys = await asyncio.to_thread(catalogue.titled, text, catalogue.listed(tags))
+        return [catalogue.item(key) for key in keys[page].tolist()], len(keys)
 
-    async def _with_inline(self, profile: Profile, inline: Sequence[FeedbackRow]) -> Profile:
-        keys, stored = self._live.catalogue.keys, profile.history
-        rows = [(keys[row.item_id], *row[2:]) for row in inline if row.item_id in keys]
-        if not rows:
-            return profile
-        items, kinds, values, times = (np.array(column) for column in zip(*rows, strict=True))
-        given = History.of(items, kinds, values, to_seconds(np.minimum(times, now_ms())))
-        both = History.joined([stored, given])
-        ranks = np.concatenate([stored.times, times // 1000])
-        history = both.select(
-            winners(slots(np.zeros_like(both.items), both.kinds, both.items), ranks)
-        )
-        return (await self._profiles.fold([history]))[0]
+
+def _with_inline(
+    recommender: Recommender, stored: History, inline: Sequence[FeedbackRow]
+) -> History:
+    """Settles repeats as a write would. Unknown items are left out."""
+    rows = [row for row in inline if recommender.key_of(row.item_id) != UNKNOWN_ITEM]
+    times = np.array([row.time for row in rows], np.int64)
+    given = History.of(
+        [recommender.key_of(row.item_id) for row in rows],
+        [row.kind for row in rows],
+        [row.value for row in rows],
+        to_seconds(np.minimum(times, now_ms())),
+    )
+    both = History.joined([stored, given])
+    row_slots = slots(np.zeros_like(both.items), both.kinds, both.items)
+    return both.select(winners(row_slots, np.concatenate([stored.times, times // 1000])))
 
 
 def _count_answers(personal: int, total: int) -> None:

@@ -14,7 +14,7 @@ from app.data.progress import Progress, quiet
 from app.service.access import Access
 from app.service.child import run_in_child
 from app.service.details import Details
-from app.service.training import REST, train_and_publish
+from app.service.training import train_and_publish
 from app.settings import Settings
 from app.store import lease, versions
 from app.store.lease import Lease, Status
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 CHECK_SECONDS = 0.5
 _WAIT_POLL_SECONDS = 0.05
 _REPORT_SECONDS = 1.0
+# A live trainer renews its lease sooner than this, once a pause or a change of the clock is over.
+_LAPSED_CHECKS = 4
 # So much more data that the model is out of date however new it is.
 _GROWTH = 1.5
 
@@ -36,15 +38,15 @@ class Outcome:
 
 
 def is_due(status: Status, *, automatic: bool) -> bool:
-    if status.is_training:
+    if status.holder:
         return False
     if status.is_requested:
         return True
-    if not automatic or status.changes == status.changes_seen or status.import_until > status.now:
+    if not automatic or status.changes == status.changes_seen or status.is_importing:
         return False
     if not status.rows and status.active_version is None:  # nothing to learn, and none to withdraw
         return False
-    return status.now >= status.rest_until or status.rows > _GROWTH * status.rows_seen
+    return not status.is_resting or status.rows > _GROWTH * status.rows_seen
 
 
 class Trainer:
@@ -53,19 +55,20 @@ class Trainer:
         self._settings = settings
         self._asked = asyncio.Event()
         self._renewing = ThreadPoolExecutor(1, "lease")  # never behind a queue of requests
+        self._started_at = 0  # by the database's clock
+        self._lapsed_checks = 0
+        self._last_compared = 0  # the number of a version, whose settings need no retraining
 
     async def keep_training(self, *, as_worker: bool = False) -> None:
         """A server leaves all runs to a worker for as long as one is alive."""
         automatic = as_worker or self._settings.auto_train
-        settings_checked = not automatic
         while True:
             self._asked.clear()
             with suppress(Unavailable):
-                status = await self._access.call(lease.read_status)
-                if as_worker or status.worker_until <= status.now:
-                    if not settings_checked:
-                        await self._retrain_for_new_settings()
-                        settings_checked = True
+                status = await self._read_status()
+                if as_worker or not status.has_worker:
+                    if automatic and await self._retrain_for_new_settings(status):
+                        continue
                     if is_due(status, automatic=automatic):
                         await self._run(status)
             with suppress(TimeoutError):
@@ -82,8 +85,8 @@ class Trainer:
     async def train_now(self, progress: Progress) -> Outcome:
         """Trains here with these settings, after any run that is under way elsewhere."""
         while True:
-            status = await self._access.call(lease.read_status)
-            if not status.is_training and await self._run(status, progress, asked=True):
+            status = await self._read_status()
+            if not status.holder and await self._run(status, progress, asked=True):
                 return await self.outcome(0)
             progress("waiting for another trainer", 0)
             await asyncio.sleep(CHECK_SECONDS)
@@ -104,14 +107,39 @@ class Trainer:
         pinned = f"Version {status.active_version} is pinned. DELETE /model/pin releases it."
         return Outcome(newest.version, False, newest.held_back or pinned)
 
-    async def _retrain_for_new_settings(self) -> None:
-        """Only at start-up, or replicas whose settings differ would retrain in turn for ever."""
-        for newest in (await self._access.call(versions.list_versions))[:1]:
-            details = Details.model_validate_json(newest.details)
-            model = await asyncio.to_thread(self._settings.rating_model)
-            if (details.model, details.settings) != (self._settings.model, model.model_dump()):
-                log.info("The model's settings have changed, so it is retrained")
-                await self._access.call(lease.request_run)
+    async def _read_status(self) -> Status:
+        """Also records the failure of a run whose process died, since nobody else will."""
+        status = await self._access.call(lease.read_status)
+        self._started_at = self._started_at or status.now
+        self._lapsed_checks = self._lapsed_checks + 1 if status.has_lapsed else 0
+        if self._lapsed_checks >= _LAPSED_CHECKS and await self._access.call(
+            lease.fail_lapsed, status
+        ):
+            log.error("Training failed. %s", lease.TRAINER_DIED)
+            return await self._access.call(lease.read_status)
+        return status
+
+    async def _retrain_for_new_settings(self, status: Status) -> bool:
+        """Replaces a version that an earlier process trained with other settings. True if it ran.
+
+        So the latest process to start has the last word, and two never retrain in turn for ever.
+        """
+        died_lately = status.last_error == lease.TRAINER_DIED and status.is_resting
+        if status.last_version == self._last_compared or status.holder or died_lately:
+            return False
+        kept = await self._access.call(versions.list_versions)
+        newest = next((Details.read(one.details) for one in kept if not one.held_back), None)
+        is_outdated = (
+            newest is not None
+            and newest.trainer_started_at < self._started_at
+            and not newest.is_of(self._settings.model, self._settings.model_params)
+        )
+        if is_outdated:
+            log.info("The model's settings have changed, so it is retrained")
+            if not await self._run(status, asked=True):
+                return False
+        self._last_compared = status.last_version
+        return is_outdated
 
     async def _run(self, seen: Status, progress: Progress = quiet, asked: bool = False) -> bool:
         """False if another process got the lease."""
@@ -126,7 +154,7 @@ class Trainer:
             log.info("There is no data to train on")
         except PredilectError as error:
             log.error("Training failed. %s", error.detail)
-            await self._access.call(lease.fail, held, REST, error.detail)
+            await self._access.call(lease.fail, held, error.detail)
         except asyncio.CancelledError:
             with suppress(Unavailable):
                 await self._access.call(lease.release, held)
@@ -143,7 +171,12 @@ class Trainer:
             progress(stage, done)
 
         job = run_in_child(
-            train_and_publish, self._access.store, held, self._settings, progress=note
+            train_and_publish,
+            self._access.store,
+            held,
+            self._settings,
+            self._started_at,
+            progress=note,
         )
         run = asyncio.ensure_future(job)
         try:

@@ -6,10 +6,15 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from sqlalchemy.exc import DBAPIError
+
 from app.data.batch import Batch
+from app.data.errors import Unavailable
+from app.data.feedback import DEFAULT_SCALE, RatingRange
 from app.data.items import ItemUpdate
 from app.data.progress import Progress, quiet
 from app.files.options import ExportFormat, FileKind, ReadOptions
@@ -20,13 +25,25 @@ from app.store.export import export_feedback, export_items
 from app.store.feedback import write_feedback
 from app.store.items import write_items
 from app.store.lease import importing, read_status
+from app.store.scale import read_scale
 
 # Writers take turns, so a chunk is sized to keep the others waiting for about this long.
 _TURN_SECONDS = 0.25
 _GAP_SECONDS = 0.002
 _FEWEST_ROWS, _MOST_ROWS = 5000, 100_000
+# Lists wait while their server takes in changed items, so those come in small chunks.
+_MAX_ITEMS = 2000
 # A chunk of feedback rewrites totals all over the catalogue, so it must be large beside that too.
 _ITEMS_A_ROW = 5
+
+
+def scale_in_force(database_url: str, declared: RatingRange | None) -> RatingRange:
+    """A dry run needs it too, and must work where there is no database."""
+    if declared:
+        return declared
+    with closing(Store(database_url)) as store, suppress(Unavailable, DBAPIError):
+        return read_scale(store) or DEFAULT_SCALE
+    return DEFAULT_SCALE
 
 
 def import_file(
@@ -53,12 +70,14 @@ def import_file(
         else:
             check_feedback(file, scale)
         batches = item_batches if options.kind == "items" else feedback_batches
-        chunks: Iterator[Batch | list[ItemUpdate]] = batches(file, lambda: size)
+        chunks: Iterator[Batch | list[ItemUpdate]] = batches(
+            file, lambda: _MAX_ITEMS if options.kind == "items" else size
+        )
         if store is None:
             deque(chunks, 0)  # counts the repeats
             return summary
         known_items: dict[str, int] = {}
-        fewest = max(_FEWEST_ROWS, 0 if options.kind == "items" else summary.items // _ITEMS_A_ROW)
+        fewest = max(_FEWEST_ROWS, summary.items // _ITEMS_A_ROW)
         with importing(store), ThreadPoolExecutor(1) as reader:
             coming = reader.submit(next, chunks, None)
             while (chunk := coming.result()) is not None:

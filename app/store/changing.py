@@ -1,5 +1,6 @@
 """A write to users' data: one transaction, one new revision, and the counts kept true."""
 
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -16,6 +17,7 @@ class Counters:
 
     revision: int
     catalogue_revision: int
+    catalogue_checksum: int
     changes: int
     erasures: int
     user_keys: int
@@ -25,6 +27,9 @@ class Counters:
     event_count: int
 
 
+# Revisions rise by random steps, so a database that has lost its latest writes does not give
+# their numbers to other writes. At this size, 64 bits last for 10^13 writes.
+_MAX_REVISION_STEP = 2**20
 _READ = sa.select(*(state.c[field.name] for field in fields(Counters)))
 _SAVE = state.update()
 
@@ -33,6 +38,6 @@ _SAVE = state.update()
 def changing(store: Store) -> Iterator[tuple[sa.Connection, Counters]]:
     with store.write() as connection:
         counters = Counters(*connection.execute(_READ).one())
-        counters.revision += 1
+        counters.revision += 1 + secrets.randbelow(_MAX_REVISION_STEP)
         yield connection, counters
         connection.execute(_SAVE, vars(counters))

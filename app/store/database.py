@@ -2,10 +2,12 @@
 
 So nothing deadlocks, revisions commit in order, and keys have no gaps. It also avoids a fault of
 SQLite before 3.51.3, which can corrupt a file when one connection writes as another checkpoints.
+
+Nothing here relies on the state of a Postgres session, such as settings or prepared statements:
+a pooler like PgBouncer may give each transaction to another session, and share it with others.
 """
 
-import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,17 +16,28 @@ import filelock
 import sqlalchemy as sa
 
 from app.data.errors import InvalidInput, Unavailable
+from app.store.sqlite_file import SqliteFile
 
 LOCK_WAIT_SECONDS = 20
-BUSY_MS = 2000
-_LOCK_POLL_SECONDS = 0.001
-_POSTGRES_LOCK = f"""SELECT
-    set_config('lock_timeout', '{LOCK_WAIT_SECONDS}s', true),
-    set_config('idle_in_transaction_session_timeout', '15s', true),
-    set_config('plan_cache_mode', 'force_custom_plan', true),
-    pg_advisory_xact_lock({int.from_bytes(b"predilec")})"""
+
+# Postgres cannot tell how few rows a JSON parameter names, and would scan whole tables for them.
+_USE_INDEXES = """
+    SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;
+    SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;
+"""
+_POSTGRES_BEGIN_VIEW = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_USE_INDEXES}"
+# At a stricter isolation level, a writer would not see the commits that it has waited for.
+_POSTGRES_BEGIN_WRITE = f"""
+    BEGIN ISOLATION LEVEL READ COMMITTED; {_USE_INDEXES}
+    SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s';
+    SET LOCAL idle_in_transaction_session_timeout = '15s';
+    SELECT pg_advisory_xact_lock({int.from_bytes(b"predilec")})
+"""
 # These notice a server that vanished without closing its connections.
 _POSTGRES_DEFAULTS = {"connect_timeout": "3", "keepalives_idle": "5", "tcp_user_timeout": "10000"}
+_UNTRANSLATABLE_CHARACTER = "22P05"  # an SQLSTATE
+
+NEEDS_UTF8 = "Make a database with `createdb -E UTF8 -T template0`, and use that."
 
 
 class Store:
@@ -32,27 +45,31 @@ class Store:
 
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
-        self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
+        self.file: SqliteFile | None = None
+        options: dict[str, Any]
+        if self.url.drivername == "sqlite":
+            self.file = SqliteFile(Path(self.url.database or ""), LOCK_WAIT_SECONDS)
+            options = {"creator": self.file.connect}
+        else:
+            driver_options = {"prepare_threshold": None, "client_encoding": "utf8"}
+            options = {"connect_args": driver_options, "pool_pre_ping": True}
         self._engine = sa.create_engine(
-            self.url, isolation_level="AUTOCOMMIT", hide_parameters=True, max_overflow=25
+            self.url, isolation_level="AUTOCOMMIT", hide_parameters=True, max_overflow=25, **options
         )
-        self._spare: list[sa.PoolProxiedConnection] = []
-        if self.path:
-            self._file_lock = filelock.FileLock(
-                f"{self.path}-lock", LOCK_WAIT_SECONDS, poll_interval=_LOCK_POLL_SECONDS
-            )
-        configure = _configure_sqlite if self.path else _configure_postgres
-        sa.event.listen(self._engine, "connect", configure)
+        if not self.file:
+            sa.event.listen(self._engine, "connect", _note_if_read_only)
+            sa.event.listen(self._engine, "checkin", _drop_if_read_only)
+        self._fetch_connections: list[sa.PoolProxiedConnection] = []
 
-    def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
+    def __reduce__(self) -> tuple[Callable[[str], "Store"], tuple[str]]:
         """A child process opens connections of its own."""
-        return Store, (self.url.render_as_string(hide_password=False),)
+        return connect, (self.url.render_as_string(hide_password=False),)
 
     @property
     def name(self) -> str:
         """Says which database this is, without its password."""
-        if self.path:
-            return f"SQLite {self.path}"
+        if self.file:
+            return f"SQLite {self.file.path}"
         host = self.url.host or self.url.query.get("host", "localhost")
         return f"Postgres {host}:{self.url.port or 5432}/{self.url.database or ''}"
 
@@ -63,63 +80,121 @@ class Store:
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """Each statement sees the latest commits."""
+        driver = self.dialect.loaded_dbapi
         try:
+            self._check_file()
             with self._engine.connect() as connection:
                 yield connection
-        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError) as error:
-            raise _unavailable(error.orig) from None
-        except self.dialect.loaded_dbapi.OperationalError as error:
-            raise _unavailable(error) from None
+        except (sa.exc.DBAPIError, driver.Error) as error:
+            cause = getattr(error, "orig", error)
+            if isinstance(
+                cause, (driver.OperationalError, driver.InterfaceError, driver.InternalError)
+            ):
+                raise _unavailable(cause) from None
+            if getattr(cause, "sqlstate", None) == _UNTRANSLATABLE_CHARACTER:
+                raise InvalidInput(
+                    f"The database's encoding lacks a character. {NEEDS_UTF8}"
+                ) from None
+            raise
         except (sa.exc.TimeoutError, filelock.Timeout):
             raise Unavailable("The database is busy. Try again shortly.") from None
 
     @contextmanager
     def view(self) -> Iterator[sa.Connection]:
         """All statements see the same moment."""
-        begin = "BEGIN" if self.path else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        begin = "BEGIN" if self.file else _POSTGRES_BEGIN_VIEW
         with self.read() as connection, _transaction(connection, begin):
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """The only write under way anywhere. It is durable when the block ends."""
-        with self.read() as connection:
-            if self.path:
-                with self._file_lock, _transaction(connection, "BEGIN IMMEDIATE"):
-                    yield connection
-            else:
-                with _transaction(connection, f"BEGIN; {_POSTGRES_LOCK}"):
-                    yield connection
+        if self.file is None:
+            with self.read() as connection, _transaction(connection, _POSTGRES_BEGIN_WRITE):
+                yield connection
+            return
+        inode = self.file.inodes().database
+        with (
+            self.read() as connection,
+            self.file.write_lock,
+            _transaction(connection, "BEGIN IMMEDIATE"),
+        ):
+            yield connection
+        if self.file.inodes().database != inode:
+            raise Unavailable("The database file was deleted or replaced. Send the write again.")
 
     def fetch(self, sql: str, parameters: Any) -> list[tuple[Any, ...]]:
         """A read straight from the driver, for requests. The pool would cost more than the read."""
+        self._check_file()
+        idle = self._fetch_connections
         try:
-            spare = self._spare.pop()
+            reused = idle.pop()
         except IndexError:
-            spare = None
+            reused = None
         try:
-            if (connection := spare) is None:
+            if (connection := reused) is None:
                 connection = self._engine.raw_connection()
                 connection.detach()
-            driver: Any = connection.dbapi_connection
-            rows: list[tuple[Any, ...]] = driver.execute(sql, parameters).fetchall()
+            rows = self._fetch_on(connection.dbapi_connection, sql, parameters)
         except self.dialect.loaded_dbapi.Error as error:
-            if spare:  # it may date from before a restart of the database
-                spare.invalidate()
+            if reused:  # it may date from before a restart of the database
+                reused.invalidate()
                 return self.fetch(sql, parameters)
             raise _unavailable(error) from None
-        self._spare.append(connection)
+        idle.append(connection)
         return rows
 
-    def run_alone(self, *pragmas: str) -> list[Any]:
-        """Runs SQLite statements that write but cannot be in a transaction, for their values."""
-        with self.read() as connection, self._file_lock:
-            return [connection.exec_driver_sql(pragma).scalar() for pragma in pragmas]
+    def watch_file(self) -> None:
+        """From now on, notices if the SQLite file is deleted or replaced."""
+        if self.file:
+            with self.read():  # for its translation of errors
+                self.file.watch()
+
+    def is_read_only(self) -> bool:
+        """As a standby is, or a primary whose disk quota has run out."""
+        if self.file:
+            return False
+        with self.read() as connection:
+            read_only = _is_read_only(connection.connection.driver_connection)
+        if read_only:  # these may lead to a standby too, and stay there once the primary is back
+            self._drop_fetch_connections()
+        return read_only
 
     def close(self) -> None:
-        while self._spare:
-            self._spare.pop().close()
+        self._drop_connections()
+        if self.file:
+            self.file.close()
+
+    def _fetch_on(self, driver: Any, sql: str, parameters: Any) -> list[tuple[Any, ...]]:
+        if self.file:
+            cursor = driver.execute(sql, parameters)
+        else:  # only this cursor can send the settings and the query in one round trip
+            cursor = self.dialect.loaded_dbapi.ClientCursor(driver)
+            cursor.execute(_USE_INDEXES + sql, parameters).set_result(-1)
+        rows: list[tuple[Any, ...]] = cursor.fetchall()
+        return rows
+
+    def _check_file(self) -> None:
+        if self.file and not self.file.is_in_place():
+            self.file.follow_replacement(self._drop_connections)
+
+    def _drop_connections(self) -> None:
+        self._drop_fetch_connections()
         self._engine.dispose()
+
+    def _drop_fetch_connections(self) -> None:
+        """One that is in use goes back to the old list, and closes when that is collected."""
+        idle, self._fetch_connections = self._fetch_connections, []
+        with suppress(IndexError):
+            while True:
+                idle.pop().close()
+
+
+def connect(url: str) -> Store:
+    """Opens a database that is migrated already."""
+    store = Store(url)
+    store.watch_file()
+    return store
 
 
 @contextmanager
@@ -134,9 +209,12 @@ def _transaction(connection: sa.Connection, begin: str) -> Iterator[None]:
         raise
 
 
-def _unavailable(cause: BaseException | None) -> Unavailable:
-    reason = str(cause).partition("\n")[0].rstrip(".")
-    return Unavailable(f"The database failed: {reason}. Check it, then try again.")
+def first_line(error: BaseException | None) -> str:
+    return str(error).partition("\n")[0].rstrip(".")
+
+
+def _unavailable(cause: BaseException) -> Unavailable:
+    return Unavailable(f"The database failed: {first_line(cause)}. Check it, then try again.")
 
 
 def _parse(text: str) -> sa.URL:
@@ -156,18 +234,16 @@ def _parse(text: str) -> sa.URL:
     raise wrong
 
 
-def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    connection.executescript(
-        f"""PRAGMA busy_timeout = {BUSY_MS};
-        PRAGMA synchronous = FULL;
-        PRAGMA secure_delete = ON;
-        PRAGMA journal_size_limit = {64 * 2**20};
-        PRAGMA cache_size = -{16 * 2**10};"""
-    )
+def _is_read_only(driver: Any) -> bool:
+    return bool(driver.execute("SHOW transaction_read_only").fetchone()[0] == "on")
 
 
-def _configure_postgres(connection: Any, _record: object) -> None:
-    """Every query here is meant for an index, also while statistics lag behind a growing table."""
-    off = "enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"
-    connection.execute("".join(f"SET {name} = off;" for name in off))
-    connection.commit()
+def _note_if_read_only(driver: Any, entry: sa.pool.ConnectionPoolEntry) -> None:
+    entry.info["read_only"] = _is_read_only(driver)
+    driver.rollback()
+
+
+def _drop_if_read_only(_driver: Any, entry: sa.pool.ConnectionPoolEntry) -> None:
+    """A session that began read-only may stay so after the database takes writes again."""
+    if entry.info.get("read_only"):
+        entry.invalidate()

@@ -33,7 +33,7 @@ def export_feedback(store: Store, *, events: bool) -> Iterator[Batch]:
     query = feedback.select().where(wanted).order_by(*key).limit(_ROWS_AT_ONCE)
     last = (-1, 0, 0)
     with store.view() as connection:
-        if store.path is None:  # or stale statistics make Postgres sort the table for every chunk
+        if store.file is None:  # or stale statistics make Postgres sort the table for every chunk
             connection.exec_driver_sql("SET LOCAL enable_sort = off")
         item_ids = connection.scalars(sa.select(items.c.id).order_by(items.c.key)).all()
         while True:

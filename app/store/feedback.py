@@ -7,12 +7,14 @@ import sqlalchemy as sa
 
 from app.data.arrays import Doubles, Kinds, Longs, Mask
 from app.data.batch import KIND_SHIFT, ON_ARRIVAL, UNDATED, USER_SHIFT, Batch, slots, winners
+from app.data.errors import Unavailable
 from app.data.feedback import Kind
 from app.data.fields import now_ms
 from app.store.bulk import append_numbers, each, pack, upsert
 from app.store.changing import Counters, changing
-from app.store.database import BUSY_MS, Store
+from app.store.database import Store
 from app.store.items import item_keys
+from app.store.sqlite_file import BUSY_MS
 from app.store.tables import feedback, items, user_ids, users
 from app.store.totals import Totals, add_totals
 from app.store.users import digest, find_users, user_keys
@@ -35,6 +37,9 @@ def write_feedback(store: Store, batch: Batch, known_items: dict[str, int] | Non
     batch_items = np.array([known_items.get(id, -1) for id in batch.item_ids], np.int64)
     unknown = [batch.item_ids[place] for place in np.flatnonzero(batch_items < 0).tolist()]
     with changing(store) as (connection, counters):
+        if len(unknown) < len(batch_items):
+            newest = int(batch_items.argmax())
+            _check_key(connection, batch.item_ids[newest], int(batch_items[newest]))
         first_new_user = counters.user_keys
         keys = user_keys(connection, counters, batch.user_ids)
         row_users = keys[batch.users]
@@ -95,13 +100,19 @@ def erase_user(store: Store, user_id: str) -> None:
 
 def scrub(store: Store) -> bool:
     """Empties SQLite's log, which holds old pages. False while an export still reads from it."""
-    if store.path is None:
+    if store.file is None:
         return True
-    return not store.run_alone(
-        f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}",
-        "PRAGMA wal_checkpoint(TRUNCATE)",
-        f"PRAGMA busy_timeout = {BUSY_MS}",
-    )[1]
+    with store.read() as connection, store.file.write_lock:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
+        was_blocked = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {BUSY_MS}")
+    return not was_blocked
+
+
+def _check_key(connection: sa.Connection, item_id: str, key: int) -> None:
+    """A restored database may have lost the newest items, and given their keys to others."""
+    if connection.scalar(sa.select(items.c.id).where(items.c.key == key)) != item_id:
+        raise Unavailable("The database was replaced during the import. Run the import again.")
 
 
 def _stored(
@@ -121,8 +132,9 @@ def _stored(
 
 def _delete(connection: sa.Connection, counters: Counters, which: sa.ColumnElement[bool]) -> int:
     lost = feedback.c.item_key, feedback.c.kind, feedback.c.value
-    rows = connection.execute(feedback.delete().where(which).returning(*lost)).all()
+    rows = connection.execute(sa.select(*lost).where(which)).all()  # SQLite 3.34 has no RETURNING
     if rows:
+        connection.execute(feedback.delete().where(which))
         keys, kinds, values = map(np.array, zip(*rows, strict=True))
         _tally(connection, counters, keys, kinds, np.full(len(rows), -1), -values)
     return len(rows)

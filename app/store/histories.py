@@ -1,12 +1,14 @@
 """Reading feedback back: as arrays for fold-in and training, and as pages for people."""
 
+import sys
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
+from app.data.arrays import Ints
 from app.data.batch import FeedbackRow, to_seconds
 from app.data.feedback import NO_HISTORY, History, Kind, TrainingData
 from app.data.progress import Progress, quiet
@@ -38,35 +40,60 @@ _HISTORIES = (
 )
 
 
+class _Rows(NamedTuple):
+    """Rows of several users, sorted by user."""
+
+    user_keys: Ints
+    history: History
+
+
+_NO_ROWS = _Rows(np.zeros(0, np.int32), NO_HISTORY)
+
+
 def read_histories(store: Store, row_counts: dict[int, int]) -> dict[int, History]:
     """Both are by user key. Users without rows are left out."""
     rows = (row for keys in _groups(row_counts) for row in fetch_each(store, _HISTORIES, keys))
     return {row[0]: _parse(row[2:]) for row in rows}
 
 
-def read_training_data(store: Store, progress: Progress = quiet) -> TrainingData:
-    """Everything written before the call. Each user is read whole, with no long transaction."""
+def read_training_data(
+    store: Store, progress: Progress = quiet, max_rows: int = sys.maxsize
+) -> TrainingData:
+    """The newest `max_rows` written before the call, read with no long transaction."""
     with store.read() as connection:
         query = sa.select(users.c.key, users.c.row_count).order_by(users.c.key)
         groups = _groups(dict(connection.execute(query).all()))
 
-    def read(keys: list[int]) -> tuple[Sequence[int], History]:
+    def read(keys: list[int]) -> _Rows:
         if not (rows := sorted(fetch_each(store, _HISTORIES, keys))):
-            return (), NO_HISTORY
-        _, sizes, *texts = zip(*rows, strict=True)
-        return sizes, _parse([",".join(column) for column in texts])
+            return _NO_ROWS
+        user_keys, sizes, *texts = zip(*rows, strict=True)
+        history = _parse([",".join(column) for column in texts])
+        return _Rows(np.repeat(np.array(user_keys, np.int32), sizes), history)
 
-    counts: list[int] = []
-    parts = [NO_HISTORY]
+    parts, row_count = [_NO_ROWS], 0
     with ThreadPoolExecutor(2) as threads:  # one parses while the database works for the other
-        for sizes, part in threads.map(read, groups):
-            counts += sizes
+        for done, part in enumerate(threads.map(read, groups), 1):
             parts.append(part)
-            progress("reading", (len(parts) - 1) / len(groups))
+            row_count += len(part.user_keys)
+            if row_count > 2 * max_rows:
+                parts, row_count = [_newest(parts, max_rows)], max_rows
+            progress("reading", done / len(groups))
     with store.read() as connection:  # last, so that it has every item of the rows above
         item_tags = [item.tags for chunk in all_items(connection) for item in chunk]
-    row_users = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    return TrainingData.of(row_users, History.joined(parts), item_tags)
+    user_keys, rows = _newest(parts, max_rows)
+    starts_a_user = np.diff(user_keys, prepend=user_keys[:1]) != 0
+    return TrainingData.of(np.cumsum(starts_a_user, dtype=np.int32), rows, item_tags)
+
+
+def _newest(parts: list[_Rows], count: int) -> _Rows:
+    """Joins the parts, keeping their order. At equal times, the rows of newer users stay."""
+    user_keys = np.concatenate([part.user_keys for part in parts])
+    history = History.joined([part.history for part in parts])
+    if len(user_keys) <= count:
+        return _Rows(user_keys, history)
+    kept = np.sort(np.argsort(history.times, kind="stable")[-count:])
+    return _Rows(user_keys[kept], history.select(kept))
 
 
 def list_feedback(

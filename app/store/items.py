@@ -8,7 +8,7 @@ import orjson
 import sqlalchemy as sa
 
 from app.data.arrays import Longs
-from app.data.items import Item, ItemUpdate
+from app.data.items import CatalogueChanges, Item, ItemUpdate, moved_checksum
 from app.store.bulk import each, pack, upsert
 from app.store.changing import Counters, changing
 from app.store.database import Store
@@ -56,10 +56,13 @@ def read_item(store: Store, id: str) -> tuple[Item, int, float] | None:
     return None
 
 
-def changed_items(store: Store, since: int) -> list[Item]:
-    """Items written after a revision, in the order of their keys."""
-    with store.read() as connection:
-        return sorted(_items(connection.execute(_ITEMS.where(items.c.revision > since))))
+def changed_items(store: Store, since: int) -> CatalogueChanges:
+    """Items written after a revision."""
+    with store.view() as connection:
+        query = sa.select(state.c.catalogue_revision, state.c.catalogue_checksum)
+        revision, checksum = connection.execute(query).one()
+        changed = sorted(_items(connection.execute(_ITEMS.where(items.c.revision > since))))
+    return CatalogueChanges(changed, revision, checksum)
 
 
 def all_items(connection: sa.Connection) -> Iterator[list[Item]]:
@@ -87,17 +90,21 @@ def _new_item(counters: Counters, id: str) -> Item:
 
 
 def _save(connection: sa.Connection, counters: Counters, changed: list[Item]) -> None:
-    if changed:
-        counters.catalogue_revision = counters.revision
-        keys, ids, titles, tags, available, deleted = zip(*changed, strict=True)
-        as_json = [orjson.dumps(names).decode() for names in tags]
-        revisions = [counters.revision] * len(changed)
-        upsert(connection, items, keys, ids, titles, as_json, available, deleted, revisions)
+    if not changed:
+        return
+    gain = sum(counters.revision - item.revision for item in changed)
+    counters.catalogue_checksum = moved_checksum(counters.catalogue_checksum, gain)
+    counters.catalogue_revision = counters.revision
+    columns = dict(zip(Item._fields, zip(*changed, strict=True), strict=True))
+    columns["tags"] = tuple(orjson.dumps(tags).decode() for tags in columns["tags"])
+    columns["revision"] = (counters.revision,) * len(changed)
+    upsert(connection, items, *(columns[column.name] for column in items.c))
 
 
 def _items(rows: Iterable[Any]) -> Iterator[Item]:
+    """From rows of `_ITEMS`."""
     parsed: dict[str, tuple[str, ...]] = {}  # items with equal tags share one tuple
-    for key, id, title, tags, available, deleted in rows:
+    for key, id, title, tags, available, deleted, revision in rows:
         if tags not in parsed:
             parsed[tags] = tuple(orjson.loads(tags))
-        yield Item(key, id, title, parsed[tags], available, deleted)
+        yield Item(key, id, title, parsed[tags], available, deleted, revision)

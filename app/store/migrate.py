@@ -5,7 +5,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from app.data.errors import InvalidInput, NotFound
-from app.store.database import Store
+from app.store.database import NEEDS_UTF8, Store, first_line
 from app.store.tables import metadata
 
 _PACKAGE = Path(__file__).parent.parent
@@ -18,12 +18,14 @@ def migrate(store: Store, *, create: bool) -> bool:
     # Each file's name starts with its revision, so a current database need not load Alembic.
     known = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
     found = None
-    if store.path is None or store.path.exists():
+    if store.file is None or store.file.path.exists():
         try:
             with store.view() as connection:
                 found = _revision(connection)
         except sa.exc.DatabaseError as error:
-            raise InvalidInput(f"{store.name} cannot be opened: {error.orig}.") from None
+            advice = "Check PREDILECT_DATABASE_URL, and that its user may use the database."
+            cause = first_line(error.orig)
+            raise InvalidInput(f"{store.name} cannot be opened: {cause}. {advice}") from None
     if found is None and not create:
         raise NotFound(
             f"There is no Predilect database at {store.name}. "
@@ -34,10 +36,30 @@ def migrate(store: Store, *, create: bool) -> bool:
             f"{store.name} was made by a newer release of Predilect, or by another program "
             f"(schema {found}; this release knows up to {known[-1]}). Upgrade Predilect."
         )
-    if store.path:  # at every start, since a restored backup may be in another mode
-        store.path.parent.mkdir(parents=True, exist_ok=True)
-        store.run_alone("PRAGMA journal_mode = WAL")
-    return found != known[-1] and _upgrade(store)
+    if store.file:
+        store.file.create()
+        store.watch_file()
+    elif found is None:
+        _check_encoding(store)
+    if found == known[-1]:
+        return False
+    try:
+        return _upgrade(store)
+    except sa.exc.ProgrammingError as error:
+        raise InvalidInput(
+            f"The tables of {store.name} cannot be made or changed: {first_line(error.orig)}. "
+            "Start once as the database's owner, or as a role that may create and alter them."
+        ) from None
+
+
+def _check_encoding(store: Store) -> None:
+    """SQL_ASCII will do, since it stores any bytes as they come."""
+    with store.read() as connection:
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise InvalidInput(
+            f"{store.name} is in {encoding}, which cannot hold all text. {NEEDS_UTF8}"
+        )
 
 
 def _revision(connection: sa.Connection) -> str | None:

@@ -33,6 +33,9 @@ state = Table(
     *_counters("user_keys", "user_count", "item_count", "rating_count", "event_count"),
     Column("active_version", Integer),
     Column("pinned", Boolean, nullable=False),
+    Column("lowest_rating", Double),
+    Column("highest_rating", Double),
+    *_counters("catalogue_checksum"),
 )
 
 # Ids stand apart, unindexed and append-only, because SQLite leaves stray copies of any row that it
@@ -91,6 +94,16 @@ training = Table(
     *_counters("requested", "answered", "changes_seen", "rows_seen", "last_version"),
     *_counters("runs", "failures", "last_duration"),
     Column("last_error", Text),
+    *_counters("answering", "rest_from", "failures_in_a_row"),
+)
+
+# A row for each running import or worker. `training` holds the latest `until` of each purpose.
+claims = Table(
+    "claims",
+    metadata,
+    Column("holder", Text, primary_key=True),
+    Column("purpose", Text, nullable=False),
+    Column("until", BigInteger, nullable=False),
 )
 
 versions = Table(

@@ -23,10 +23,11 @@ class User(NamedTuple):
     row_count: int
 
 
-class Freshness(NamedTuple):
+class Revisions(NamedTuple):
+    """What tells a reader whether its copies are current. Columns of the `state` row."""
+
     revision: int
     catalogue_revision: int
-    active_version: int | None
     erasures: int
     rating_count: int
 
@@ -37,8 +38,8 @@ _FIND = (
     .where(users.c.digest == each(sa.Integer))
 )
 _LOOK_UP = sa.union_all(
-    sa.select(sa.null(), *(state.c[name] for name in Freshness._fields)),
-    _FIND.add_columns(sa.null(), sa.null()),
+    sa.select(sa.null(), *(state.c[name] for name in Revisions._fields)),
+    _FIND.add_columns(sa.null()),
 )
 
 
@@ -48,22 +49,22 @@ def digest(user_id: str) -> int:
     return int.from_bytes(blake2s(user_id.encode(), digest_size=4).digest(), signed=True)
 
 
-def look_up(store: Store, ids: Sequence[str]) -> tuple[Freshness, dict[str, User]]:
+def look_up(store: Store, ids: Sequence[str]) -> tuple[Revisions, dict[str, User]]:
     """The state of the database and of those of the users that exist, at one moment."""
     found = {}
     for row in fetch_each(store, _LOOK_UP, [digest(id) for id in ids]):
         if row[0] is None:
-            freshness = Freshness(*row[1:])
+            revisions = Revisions(*row[1:])
         else:
             found[row[0]] = User(row[1], row[2], row[3])
-    return freshness, found
+    return revisions, found
 
 
 def fetch_each(store: Store, query: sa.ClauseElement, values: list[int]) -> list[tuple[Any, ...]]:
     """Runs a query whose only parameter is `each`, bypassing SQLAlchemy's work for each call."""
     parameters = pack(values)
     return store.fetch(
-        _sql(query, store.dialect), (parameters["each"],) if store.path else parameters
+        _sql(query, store.dialect), (parameters["each"],) if store.file else parameters
     )
 
 

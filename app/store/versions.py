@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
 
@@ -10,13 +10,13 @@ import sqlalchemy as sa
 
 from app.data.errors import BadSnapshot, NotFound
 from app.scoring.snapshot import Snapshot
-from app.store.bulk import Now
 from app.store.database import Store
 from app.store.lease import Lease, finish, status_in, update_held
 from app.store.tables import snapshot_chunks, state, training, versions
 
-KEPT_VERSIONS = 5
-EXPIRY_MS = 7 * 86_400_000
+KEPT_VERSIONS = 10
+_HOUR_MS, _DAY_MS = 3_600_000, 86_400_000
+EXPIRY_MS = 7 * _DAY_MS
 _CHUNK_BYTES = 2**20
 _IN_MEMORY_BYTES = 2**26
 
@@ -30,13 +30,20 @@ class Version(NamedTuple):
     unreadable: str | None
 
 
+class VersionId(NamedTuple):
+    """A database that was restored gives a lost version's number to another snapshot."""
+
+    number: int
+    checksum: str
+
+
 def publish(
     store: Store,
     lease: Lease,
     snapshot: Snapshot,
     details: str,
     gate: Callable[[Version], str | None],
-    rest: float,
+    seconds: float,
 ) -> int:
     """Stores a version and ends the run. `gate` gets the live version, and may hold this one back.
 
@@ -60,7 +67,7 @@ def publish(
 
     with store.write() as connection:
         update_held(connection, lease, last_version=version)
-        finish(connection, lease, rest)
+        finish(connection, lease, seconds)
         status = status_in(connection)
         live = _find(connection, status.active_version)
         held_back = gate(live) if live and live.created_at > status.now - EXPIRY_MS else None
@@ -75,7 +82,7 @@ def publish(
 def withdraw(store: Store, lease: Lease) -> None:
     """Ends a run that found no data. No model should outlive all that it learned from."""
     with store.write() as connection:
-        finish(connection, lease, rest=0)
+        finish(connection, lease, 0, rest=False)
         connection.execute(state.update().where(~state.c.pinned).values(active_version=None))
 
 
@@ -98,8 +105,14 @@ def load(store: Store, version: int) -> Snapshot:
 def list_versions(store: Store) -> list[Version]:
     """Newest first."""
     with store.read() as connection:
-        rows = connection.execute(versions.select().order_by(versions.c.version.desc()))
-        return [Version(*row) for row in rows]
+        return _all(connection)
+
+
+def read_active(store: Store) -> VersionId | None:
+    query = sa.select(versions.c.version, versions.c.checksum)
+    with store.read() as connection:
+        row = connection.execute(query.where(versions.c.version == state.c.active_version)).first()
+    return VersionId(*row) if row else None
 
 
 def pin(store: Store, version: int) -> None:
@@ -128,12 +141,7 @@ def reject(store: Store, version: int, reason: str) -> None:
 
 
 def expire(store: Store) -> None:
-    """Drops all but the newest versions, and any that are too old. The active one always stays."""
-    newest = sa.select(versions.c.version).order_by(versions.c.version.desc()).limit(KEPT_VERSIONS)
-    expired = sa.select(versions.c.version).where(
-        versions.c.version.not_in(newest) | (versions.c.created_at < Now() - EXPIRY_MS),
-        versions.c.version.is_distinct_from(sa.select(state.c.active_version).scalar_subquery()),
-    )
+    """Drops the versions that are not worth keeping. The active one always stays."""
     orphans = sa.select(snapshot_chunks.c.version, snapshot_chunks.c.position).where(
         snapshot_chunks.c.version.not_in(sa.select(versions.c.version)),
         snapshot_chunks.c.version <= sa.select(training.c.last_version).scalar_subquery(),
@@ -145,11 +153,36 @@ def expire(store: Store) -> None:
         if live and not status.pinned and live.created_at < status.now - EXPIRY_MS:
             connection.execute(versions.update().values(held_back=None))  # the gate lapses
             _serve_newest(connection, sa.true())
-        connection.execute(versions.delete().where(versions.c.version.in_(expired)))
+        kept = worth_keeping(_all(connection), status.now)
+        active = sa.select(state.c.active_version).scalar_subquery()
+        is_dropped = versions.c.version.not_in(kept) & versions.c.version.is_distinct_from(active)
+        connection.execute(versions.delete().where(is_dropped))
     while True:  # a few chunks at a time, so that other writes get their turn
         with store.write() as connection:
             if not connection.execute(snapshot_chunks.delete().where(few_orphans)).rowcount:
                 return
+
+
+def worth_keeping(newest_first: Sequence[Version], now: int) -> set[int]:
+    """About `KEPT_VERSIONS` numbers, which let an operator go back an hour, a day or a week.
+
+    They are the first sound version of each day, and of the last two hours that have one, and
+    then the newest versions: at least two.
+    """
+    current = [kept for kept in newest_first if kept.created_at >= now - EXPIRY_MS]
+    sound = [kept for kept in current if not (kept.held_back or kept.unreadable)]
+    first_of_day = {kept.created_at // _DAY_MS: kept.version for kept in sound}
+    first_of_hour = {kept.created_at // _HOUR_MS: kept.version for kept in sound}
+    numbers = {*first_of_day.values(), *list(first_of_hour.values())[:2]}
+    for place, kept in enumerate(current):
+        if place < 2 or len(numbers) < KEPT_VERSIONS:
+            numbers.add(kept.version)
+    return numbers
+
+
+def _all(connection: sa.Connection) -> list[Version]:
+    rows = connection.execute(versions.select().order_by(versions.c.version.desc()))
+    return [Version(*row) for row in rows]
 
 
 def _serve_newest(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> bool:

@@ -49,6 +49,18 @@ def test_a_stranger_gets_popular_items(demo):
     assert ids(demo.call("POST", "/recommendations", {})) == ids(reply)
 
 
+def test_what_a_user_has_seen_is_hidden_unless_asked_for(demo):
+    types = ["view", "click", "purchase", "dismiss"]
+    events = [
+        {"user_id": "clicker", "item_id": f"space-{n}", "type": t} for n, t in enumerate(types, 1)
+    ]
+    demo.call("POST", "/events", events)
+    demo.rate("clicker", **{"space-5": 5})
+    everything = {*demo.listed("stranger", n=1000)}
+    assert everything - {*demo.listed("clicker", n=1000)} == {f"space-{n}" for n in range(1, 6)}
+    assert everything - {*demo.listed("clicker", n=1000, seen="include")} == {"space-4"}
+
+
 def test_similar_items_share_a_genre(demo):
     assert favourite_genre(ids(demo.call("GET", "/items/western-3/similar"))) == "western"
 
@@ -90,11 +102,19 @@ def test_a_training_under_way_does_not_bring_a_deleted_item_back(serve):
     assert favourite not in client.listed("stranger", n=1000)
 
 
+def test_a_deleted_item_has_no_neighbours(serve):
+    client = serve(demo=True)
+    client.call("DELETE", "/items/western-3")
+    reply = client.call("GET", "/items/western-3/similar", explain=True)
+    assert not reply["item_known"]
+    assert reply["items"] == client.call("GET", "/items/unheard-of/similar", explain=True)["items"]
+
+
 def test_the_demo_refuses_other_data(serve, database_url, store):
     client = serve(database_url)
     client.rate("u", i=3)
     with pytest.raises(InvalidInput, match="other data"):
-        fill_with_demo(store, (1, 5))
+        fill_with_demo(store)
     assert client.model()["data"]["items"] == 1
 
 
@@ -105,8 +125,8 @@ class Site:
 
     def __init__(self, client):
         self.client, self.rng = client, random.Random(4)
-        self.tags, self.withdrawn, self.deleted = {}, set(), set()
-        self.rated, self.closed = set(), set()
+        self.tags, self.withdrawn = {}, set()
+        self.rated, self.acted, self.dismissed = set(), set(), set()
 
     def write(self, item_count):
         rng, call = self.rng, self.client.call
@@ -121,7 +141,7 @@ class Site:
         elif action == 1:
             kind = rng.choice(["view", "click", "purchase", "dismiss"])
             call("POST", "/events", pair | {"type": kind})
-            self.closed |= {(user, item)} if kind in ("purchase", "dismiss") else set()
+            (self.dismissed if kind == "dismiss" else self.acted).add((user, item))
         elif action == 2:
             tags, available = rng.sample(self.TAGS, rng.randint(0, 3)), rng.random() < 0.8
             call("POST", "/items", {"item_id": item, "tags": tags, "available": available})
@@ -135,12 +155,12 @@ class Site:
             self.rated.discard((user, item))
         elif action == 5:
             call("DELETE", f"/users/{user}/events/{item}")
-            self.closed.discard((user, item))
+            self.acted.discard((user, item))
+            self.dismissed.discard((user, item))
         else:
             call("DELETE", f"/users/{user}")
-            self.rated, self.closed = (
-                {p for p in s if p[0] != user} for s in (self.rated, self.closed)
-            )
+            for pairs in (self.rated, self.acted, self.dismissed):
+                pairs -= {pair for pair in pairs if pair[0] == user}
 
     def check_a_list(self):
         rng, call = self.rng, self.client.call
@@ -151,7 +171,9 @@ class Site:
             "exclude": [str(rng.randrange(60)) for _ in range(rng.randrange(3))],
         }
         offered = {str(rng.randrange(60)) for _ in range(30)}
-        finished = {item for who, item in self.rated | self.closed if who == user}
+        seen = rng.choice(["hide", "include"])
+        hidden = self.dismissed | (self.rated | self.acted if seen == "hide" else set())
+        finished = {item for who, item in hidden if who == user}
         visit = {
             "user_id": user,
             "candidates": sorted(offered),
@@ -163,7 +185,7 @@ class Site:
                 (lambda **p: call("GET", f"/items/{item}/similar", **p), {item}),
                 (
                     lambda **p: call("POST", "/recommendations", visit | p),
-                    finished | {item} | (self.tags.keys() - offered),
+                    finished | ({item} if seen == "hide" else set()) | (self.tags.keys() - offered),
                 ),
             ]
         )
@@ -174,12 +196,12 @@ class Site:
         } - {*barred, *self.withdrawn, *filters["exclude"]}
 
         rank_by, n, offset = rng.choice(RANKINGS), rng.randint(1, 12), rng.choice([0, 0, 3, 20])
-        everything = ask(n=1000, rank_by=rank_by)["items"]
+        everything = ask(n=1000, rank_by=rank_by, seen=seen)["items"]
         assert all(a["score"] >= b["score"] for a, b in pairwise(everything))
         expected = [entry["item_id"] for entry in everything if entry["item_id"] in eligible]
         assert sorted(expected) == sorted(eligible)
         assert (
-            ids(ask(n=n, offset=offset, rank_by=rank_by, **filters))
+            ids(ask(n=n, offset=offset, rank_by=rank_by, seen=seen, **filters))
             == expected[offset : offset + n]
         )
 

@@ -35,7 +35,7 @@ def test_ratings_count_after_a_model_of_events_alone(serve):
     client = serve()
     client.call("POST", "/events", {"user_id": "u", "item_id": "i", "type": "view"})
     client.train()
-    assert client.listed("u", rank_by="rating") == ["i"]
+    assert client.listed("u", rank_by="rating", seen="include") == ["i"]
     client.rate("u", i=2)
     assert client.predict("x", "i")["predicted_rating"] == pytest.approx(2)
 

@@ -194,3 +194,10 @@ def test_mistakes_get_a_clear_error(run, line, words):
     write("undated.csv", dated=False)
     write("one.csv", slice(1))
     assert words in run(line, fails=True)
+
+
+def test_tune_keeps_the_settings_in_use_that_it_does_not_search(run, monkeypatch):
+    monkeypatch.setenv("PREDILECT_MODEL", "bias-svd")
+    monkeypatch.setenv("PREDILECT_MODEL_PARAMS", '{"epochs": 3, "factors": 5}')
+    best = run("tune ratings.csv -g factors=2 --json")["best_params"]
+    assert best == {"epochs": 3, "factors": 2}

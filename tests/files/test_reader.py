@@ -155,7 +155,7 @@ REFUSED = [
     ("user,item,rating\n", {}, "no rows"),
     ("[]", {}, "no rows"),
     (b"PK\x03\x04", {}, "Save it as CSV"),
-    (gzip.compress(CLEAN.encode())[:-9], {}, "cut short"),
+    (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "cut short"),
     ("1,2,34", {"encoding": "utf-16"}, "--encoding"),
     ("1,2\n", {}, "No rating column"),
     (CLEAN, {"encoding": "nope"}, "not a known"),

@@ -10,11 +10,11 @@ def test_an_item_without_feedback_gets_what_its_tags_explain():
     base = np.array([sum(map(EFFECTS.get, own)) / max(len(own), 1) for own in tags], np.float32)
     vectors = item_vectors(base, -2 * base[:, None], np.ones(len(tags), np.int32), tags)
 
-    np.testing.assert_allclose(vectors.row_for(["noir"]), [1, -2], atol=0.1)
-    np.testing.assert_allclose(vectors.row_for(["comedy", "short"]), [-0.5, 1], atol=0.1)
+    np.testing.assert_allclose(vectors.rows_for([["noir"]])[0], [1, -2], atol=0.1)
+    np.testing.assert_allclose(vectors.rows_for([["comedy", "short"]])[0], [-0.5, 1], atol=0.1)
 
 
 def test_items_without_support_teach_nothing():
     base = np.array([1, 3, 100], np.float32)
     vectors = item_vectors(base, base[:, None], np.array([1, 1, 0]), [(), (), ("noir",)])
-    assert vectors.row_for(["noir"]).tolist() == [2, 2]
+    assert vectors.rows_for([["noir"]])[0].tolist() == [2, 2]

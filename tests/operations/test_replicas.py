@@ -92,7 +92,6 @@ def test_one_trains_at_a_time_and_another_takes_over(launch, postgres):
     dying.stop(signal.SIGKILL)
     trainer.resume()
     eventually(lambda: not trainer.is_running() or trainer.status() == psutil.STATUS_ZOMBIE, 10)
-    survivor.client.wait_for_version(1)
     eventually(lambda: "Trained version 1" in survivor.log)
 
 

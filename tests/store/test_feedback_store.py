@@ -81,7 +81,7 @@ def test_random_writes_match_a_dictionary(store):
             assert totals[1:] == (len(values), pytest.approx(sum(values), abs=1e-9))
         assert read_status(store).rows == len(truth)
 
-    data, ids = read_training_data(store), [item.id for item in changed_items(store, 0)]
+    data, ids = read_training_data(store), [item.id for item in changed_items(store, 0).items]
     rows = zip(data.items, data.kinds, data.values, data.times, strict=True)
     assert sorted((ids[item], *rest) for item, *rest in rows) == sorted(
         (item, kind, np.float32(round(value, 6)), max(time, 0) // 1000)
@@ -126,7 +126,7 @@ def test_concurrent_batches_in_any_order_all_commit(store):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(write, range(18)))
     assert read_status(store).rows == 200
-    assert [item.key for item in changed_items(store, 0)] == list(range(200))
+    assert [item.key for item in changed_items(store, 0).items] == list(range(200))
 
 
 def test_only_changed_items_are_read_again(store):
@@ -134,7 +134,7 @@ def test_only_changed_items_are_read_again(store):
     revision = look_up(store, [])[0].catalogue_revision
     write_items(store, [{"item_id": "7", "title": "B"}, {"item_id": "8", "title": "A"}])
     rate(store, ("u", "9", 3, 0))
-    assert [item.id for item in changed_items(store, revision)] == ["7"]
+    assert [item.id for item in changed_items(store, revision).items] == ["7"]
 
 
 @pytest.fixture
@@ -147,7 +147,7 @@ def sqlite(stack, sqlite_url):
 
 def contents(store):
     # Closing any handle of a file drops this process's locks on it, so another process reads it.
-    return subprocess.run(["cat", *store.path.parent.iterdir()], capture_output=True).stdout
+    return subprocess.run(["cat", *store.file.path.parent.iterdir()], capture_output=True).stdout
 
 
 def test_erased_ids_are_nowhere_in_the_sqlite_files(sqlite):

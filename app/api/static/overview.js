@@ -26,10 +26,11 @@ export function describe({ active, pinned }) {
   return `Serving version ${active.version} (${active.model}), trained ${ago(active.age_seconds)}${pinned ? ", and pinned" : ""}.`;
 }
 
-export const notices = ({ training, last_error, held_back }) => [
+export const notices = ({ training, last_error, held_back, warning }) => [
   training &&
     h("div.notice", { role: "status" }, `Training: ${training.stage}`, h("progress", { value: training.done || false })),
   last_error && h("p.notice.bad", `The last training failed. ${last_error}`),
+  warning && h("p.notice.bad", warning),
   held_back && h("p.notice.bad", `The newest version is not served. ${held_back}`),
 ];
 

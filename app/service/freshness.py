@@ -1,0 +1,244 @@
+"""The one owner of what a server holds in memory, and of the rules that keep it current.
+
+| Copy               | Is outdated when                       | Is renewed                    |
+|--------------------|----------------------------------------|-------------------------------|
+| The catalogue      | Its revision is not the database's     | Before the request is served  |
+| A user's profile   | The user's revision or the model moved | Before the request is served  |
+| The model          | Another version is active              | In the background             |
+| The fallback model | Anything was written                   | Before; if large, afterwards  |
+| All of them        | The catalogue's checksum does not fit  | Before the request is served  |
+
+A request keeps the recommender that it began with, so a swap in the middle needs no retry.
+Work that grows with the catalogue runs in threads, and holds no lock that requests wait for.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from app.data.errors import BadSnapshot, NotFound, Unavailable
+from app.data.feedback import DEFAULT_SCALE
+from app.scoring.catalogue import Catalogue
+from app.scoring.recommender import Profile, Recommender
+from app.scoring.snapshot import Snapshot
+from app.scoring.untrained import empty_snapshot, mean_ratings, popular_items, warm_up
+from app.service.access import Access, Grouper
+from app.service.profiles import ProfileCache
+from app.store import items, versions
+from app.store.database import Store
+from app.store.scale import read_scale
+from app.store.users import Revisions, User, look_up
+from app.store.versions import VersionId
+
+log = logging.getLogger(__name__)
+
+_MAX_WAITING_USERS = 20_000_000
+# Each of these sizes takes a few milliseconds, which is as long as other requests should wait.
+_MAX_INLINE_USERS = 500
+_ITEMS_A_STEP = 1000
+_MAX_ITEMS_FOR_FRESH_FALLBACK = 20_000
+
+
+class View(NamedTuple):
+    """What one request is answered from. `degraded`: the database is down, so it may be stale."""
+
+    recommender: Recommender
+    version: int | None
+    profiles: list[Profile]
+    degraded: bool
+
+
+class _Model(NamedTuple):
+    """A fallback made from the items' totals fills in for the parts that no version provides."""
+
+    recommender: Recommender
+    version: VersionId | None = None
+    has_trained_ratings: bool = False
+    fallback_revision: int | None = None
+
+
+class Freshness:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        # Postgres is never waited for on the event loop.
+        max_inline = _MAX_INLINE_USERS if access.store.file else -1
+        self._lookups = Grouper(access, _look_up, _MAX_WAITING_USERS, max_inline)
+        self._profiles = ProfileCache(access)
+        self._model = _Model(Recommender(empty_snapshot(), Catalogue()))
+        self._is_loaded = False
+        self._erasures = 0
+
+        # Held to change the catalogue, or to swap in a recommender that follows it.
+        self._catalogue_lock = asyncio.Lock()
+        self._version_lock = asyncio.Lock()
+        self._fallback_lock = asyncio.Lock()
+        # When the latest update of each began. It serves all who were waiting by then.
+        self._catalogue_read_at = self._fallback_read_at = 0.0
+        self._catalogue_thread = ThreadPoolExecutor(1, "catalogue")
+        self._fallback_thread = ThreadPoolExecutor(1, "fallback")
+        # Loading kernels imports SciPy, which can deadlock if two threads do it at once.
+        self._version_thread = ThreadPoolExecutor(1, "version")
+
+    async def view(self, user_ids: Sequence[str] = ()) -> View:
+        """Reflects every write that was acknowledged before the call, in any process."""
+        with suppress(Unavailable):
+            revisions, users = await self._lookups.submit(user_ids, len(user_ids))
+            self._forget_erased(revisions)
+            if revisions.catalogue_revision != self._catalogue.revision:
+                await self._update_catalogue()
+            if self._fallback_is_outdated(revisions) and self._fallback_cannot_wait(revisions):
+                await self._update_fallback(revisions)
+            model = self._model
+            profiles = await self._profiles.current(model.recommender, user_ids, users)
+            return View(model.recommender, _number(model.version), profiles, degraded=False)
+        model = self._model
+        profiles = await self._profiles.last_known(model.recommender, user_ids)
+        return View(model.recommender, _number(model.version), profiles, degraded=True)
+
+    async def refresh(self) -> int | None:
+        """Brings every copy up to date, and gives the version that is then served."""
+        revisions, _ = await self._lookups.submit((), 0)
+        self._forget_erased(revisions)
+        if not self._is_loaded or revisions.catalogue_revision != self._catalogue.revision:
+            await self._update_catalogue()
+        async with self._version_lock:
+            while await self._access.call(versions.read_active) != self._model.version:
+                load = partial(self._load_active, self._catalogue)
+                await self._swap_in(partial(self._in_version_thread, load))
+        if self._fallback_is_outdated(revisions):
+            await self._update_fallback(revisions)
+        return _number(self._model.version)
+
+    @property
+    def _catalogue(self) -> Catalogue:
+        return self._model.recommender.catalogue
+
+    def _forget_erased(self, revisions: Revisions) -> None:
+        """Otherwise an erased user would stay in memory, and be served during an outage."""
+        if revisions.erasures != self._erasures:
+            self._erasures = revisions.erasures
+            self._profiles.clear()
+
+    async def _update_catalogue(self) -> None:
+        asked_at = time.monotonic()
+        async with self._catalogue_lock:
+            if self._catalogue_read_at > asked_at:
+                return
+            began = time.monotonic()
+            if not (self._is_loaded and await self._apply_changes()):
+                self._model = await self._in_version_thread(self._load_everything)
+                self._profiles.clear()
+                self._is_loaded = True
+            self._catalogue_read_at = began
+
+    async def _apply_changes(self) -> bool:
+        """False if the database has lost writes that this copy holds, as after a failover."""
+        recommender, catalogue = self._model.recommender, self._catalogue
+        read = partial(items.changed_items, self._access.store, catalogue.revision)
+        changes = await self._access.run(self._catalogue_thread, read)
+        if not catalogue.leads_to(changes):
+            log.warning("The database was restored or replaced, so everything is loaded again")
+            return False
+        if changes.items and changes.items[-1].key >= len(catalogue):
+            await asyncio.to_thread(recommender.reserve, changes.items[-1].key + 1)
+        for start in range(0, len(changes.items), _ITEMS_A_STEP):
+            recommender.follow(catalogue.apply(changes.items[start : start + _ITEMS_A_STEP]))
+            await asyncio.sleep(0)
+        catalogue.revision, catalogue.checksum = changes.revision, changes.checksum
+        return True
+
+    async def _swap_in(self, build: Callable[[], Awaitable[_Model]]) -> None:
+        """Builds a model while the catalogue goes on changing, then catches it up and serves it."""
+        before, revision = self._model, self._catalogue.revision
+        model = await build()
+        async with self._catalogue_lock:
+            catalogue = self._catalogue
+            is_fallback = model.fallback_revision is not None
+            if model.recommender.catalogue is not catalogue or (
+                is_fallback and self._model is not before
+            ):
+                return  # a reload or a new version has overtaken it
+            await asyncio.to_thread(model.recommender.reserve, len(catalogue))
+            changed = catalogue.changed_since(revision)
+            for start in range(0, len(changed), _ITEMS_A_STEP):
+                model.recommender.follow(changed[start : start + _ITEMS_A_STEP])
+                await asyncio.sleep(0)
+            self._model = model
+
+    def _fallback_is_outdated(self, revisions: Revisions) -> bool:
+        model = self._model
+        is_needed = model.version is None or (
+            revisions.rating_count > 0 and not model.has_trained_ratings
+        )
+        return is_needed and revisions.revision != model.fallback_revision
+
+    def _fallback_cannot_wait(self, revisions: Revisions) -> bool:
+        """Only a small one is remade for each write. The very first rating also counts at once."""
+        lacks_ratings = revisions.rating_count > 0 and self._model.recommender.ratings is None
+        return lacks_ratings or len(self._catalogue) <= _MAX_ITEMS_FOR_FRESH_FALLBACK
+
+    async def _update_fallback(self, revisions: Revisions) -> None:
+        asked_at = time.monotonic()
+        async with self._fallback_lock:
+            if self._fallback_read_at < asked_at and self._fallback_is_outdated(revisions):
+                began = time.monotonic()
+                build = partial(_with_fallback, self._access.store, self._model)
+                await self._swap_in(partial(self._access.run, self._fallback_thread, build))
+                self._fallback_read_at = began
+
+    async def _in_version_thread(self, load: Callable[[], _Model]) -> _Model:
+        """With no time limit, since a first start compiles the kernels."""
+        return await asyncio.get_running_loop().run_in_executor(self._version_thread, load)
+
+    def _load_everything(self) -> _Model:
+        changes = items.changed_items(self._access.store, since=0)
+        catalogue = Catalogue(changes.items)
+        catalogue.revision, catalogue.checksum = changes.revision, changes.checksum
+        warm_up()
+        return self._load_active(catalogue)
+
+    def _load_active(self, catalogue: Catalogue) -> _Model:
+        """A version that cannot be read is set aside, which makes the last good one active."""
+        store = self._access.store
+        while version := versions.read_active(store):
+            try:
+                snapshot = versions.load(store, version.number)
+            except (BadSnapshot, NotFound) as error:
+                log.error("Version %d cannot be served. %s", version.number, error.detail)
+                versions.reject(store, version.number, error.detail)
+            else:
+                warm_up(snapshot)
+                recommender = Recommender(snapshot, catalogue)
+                log.info("Serving version %d", version.number)
+                return _Model(recommender, version, snapshot.ratings is not None)
+        return _with_fallback(store, _Model(Recommender(empty_snapshot(), catalogue)))
+
+
+def _with_fallback(store: Store, model: _Model) -> _Model:
+    """Items' mean ratings stand in for a rating model, and before any version for lists too."""
+    revisions, _ = look_up(store, [])
+    totals = items.read_totals(store)
+    scale = read_scale(store) or DEFAULT_SCALE
+    ratings = mean_ratings(totals.rating_counts, totals.rating_sums, scale)
+    recommender = model.recommender
+    if model.version is None:
+        ranker = popular_items(ratings, totals.rating_counts, totals.event_counts)
+        recommender = Recommender(Snapshot(ratings, ranker), recommender.catalogue)
+    elif ratings:
+        recommender = recommender.with_ratings(ratings)
+    return model._replace(recommender=recommender, fallback_revision=revisions.revision)
+
+
+def _number(version: VersionId | None) -> int | None:
+    return version.number if version else None
+
+
+def _look_up(
+    store: Store, requests: list[Sequence[str]]
+) -> list[tuple[Revisions, dict[str, User]]]:
+    return [look_up(store, [id for ids in requests for id in ids])] * len(requests)
