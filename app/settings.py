@@ -10,13 +10,13 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.data.errors import InvalidInput
 from app.data.feedback import RatingRange
-from app.models.registry import DEFAULT_MODEL, MODELS, build_model
+from app.ratings.models.registry import DEFAULT_MODEL, MODELS, build_model
 
 if TYPE_CHECKING:
-    from app.models.base import Model
+    from app.ratings.models.base import Model
 
 PREFIX = "PREDILECT_"
-LARGEST_RATING = 1e9
+MAX_RATING = 1e9
 
 
 def _split_commas(value: object) -> object:
@@ -60,7 +60,7 @@ class Settings(BaseSettings):
     @field_validator("rating_scale")
     @classmethod
     def _check_scale(cls, scale: tuple[float, float] | None) -> tuple[float, float] | None:
-        if scale and not -LARGEST_RATING <= scale[0] < scale[1] <= LARGEST_RATING:
+        if scale and not -MAX_RATING <= scale[0] < scale[1] <= MAX_RATING:
             raise ValueError("the first number must be the lower, and both within a billion of 0")
         return scale
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import duckdb
 import psutil
 
-from app.data.synthetic import synthetic_ratings
-from app.evaluation.splits import at_random
+from app.data.splits import at_random
+from app.files.feedback import read_training_files
 from app.files.options import ReadOptions
-from app.files.training import read_training_data
 from tests.postgres import Cluster
 from tests.servers import COMMAND, Server, environment
+from tests.synthetic import synthetic_ratings
 
 # Ratings, users and items.
 SIZES = {
@@ -88,12 +88,12 @@ class Bench:
         return [id for (id,) in ids.fetchall()]
 
     def data(self, size: str):
-        return read_training_data([self.file(size)], ReadOptions("ratings"))[0]
+        return read_training_files([self.file(size)], ReadOptions("ratings"))[0]
 
     @cached_property
     def split(self):
         if self.test_file:
-            return read_training_data([self.file("usual"), self.test_file], ReadOptions("ratings"))
+            return read_training_files([self.file("usual"), self.test_file], ReadOptions("ratings"))
         data = self.data("usual")
         held = at_random(data, 0.1)
         return data.select(~held), data.select(held)

@@ -11,10 +11,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from app.data.feedback import TrainingData
-from app.evaluation.held_out import catalogue_of, most_popular
-from app.models.registry import build_model
-from app.scoring.recommender import Recommender
-from app.scoring.snapshot import Snapshot
+from app.lists.recommender import Recommender
+from app.lists.signals.popularity import most_popular
+from app.lists.snapshot import Snapshot
+from app.ratings.models.registry import build_model
+from app.training.held_out import catalogue_of
 from benchmarks.result import Result, best_seconds
 
 FACTORS, EPOCHS = 64, 20

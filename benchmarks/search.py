@@ -37,8 +37,8 @@ def _tune(ratings: Path, model: str) -> tuple[float, float]:
     command = [str(Path(sysconfig.get_path("scripts"), "predilect")), "tune", str(ratings)]
     command += [f"--model={model}", f"--min-ratings={MIN_RATINGS}", f"--folds={FOLDS}", "--json"]
     command += [f"--grid={name}={','.join(map(str, values))}" for name, _, values in GRID]
-    (first, _), (second, findings) = _run(command), _run(command)
-    return min(first, second), findings["results"][0]["scores"]["rmse"]["value"]
+    (first, _), (second, comparison) = _run(command), _run(command)
+    return min(first, second), comparison["results"][0]["scores"]["rmse"]["value"]
 
 
 def _run(command: list[str]) -> tuple[float, Any]:

@@ -38,9 +38,9 @@ def lists_of(users, query=""):
     return [get(f"/users/{user}/recommendations{query}") for user in users]
 
 
-def in_turns(*contenders):
+def in_turns(*specs):
     """Each one's median rate over rounds in which all take part, so that drift hits all alike."""
-    rounds = [[load(port, sent, seconds=2).rate for port, sent in contenders] for _ in range(3)]
+    rounds = [[load(port, sent, seconds=2).rate for port, sent in specs] for _ in range(3)]
     return [median(rates) for rates in zip(*rounds, strict=True)]
 
 
@@ -57,10 +57,8 @@ def reads(bench, kind):
     with peer_server(bench, "usual") as peer:
         with bench.server(url) as server:
             load(server.port, lists)
-            contenders = [(peer, [get("/ready")]), (peer, lists)]
-            bare, theirs, *rates = in_turns(
-                *contenders, *((server.port, r) for r in routes.values())
-            )
+            specs = [(peer, [get("/ready")]), (peer, lists)]
+            bare, theirs, *rates = in_turns(*specs, *((server.port, r) for r in routes.values()))
             for name, rate in zip(routes, rates, strict=True):
                 share = 0.55 if kind == "SQLite" else 0.3
                 yield Result(f"{name}, {kind}", rate, RATE, "a bare route", bare, share)

@@ -4,13 +4,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from app.data.items import Item
-from app.data.synthetic import synthetic_ratings
-from app.evaluation.report_card import train_and_score
-from app.models.registry import DEFAULT_MODEL, build_model
-from app.scoring.catalogue import Catalogue, Filters
-from app.scoring.recommender import ListQuery, Recommender
+from app.lists.catalogue import Catalogue, Filters
+from app.lists.recommender import ListQuery, Recommender
+from app.ratings.models.registry import DEFAULT_MODEL, build_model
+from app.training.run import train_and_score
 from benchmarks.peer_server import fitted_implicit
 from benchmarks.result import Result, best_seconds
+from tests.synthetic import synthetic_ratings
 
 USERS = 200
 

@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import scipy.sparse as sp
 
-from app.models.registry import DEFAULT_MODEL
+from app.ratings.models.registry import DEFAULT_MODEL
 from app.store.database import Store
 from benchmarks import fits
 from benchmarks.bench import run

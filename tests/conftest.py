@@ -4,12 +4,12 @@ from contextlib import ExitStack
 import pytest
 
 from app.api.application import create_app
-from app.scoring.jit import limit_threads
+from app.kernels.jit import limit_threads
 from app.service.demo import fill_with_demo
 from app.settings import Settings
 from app.store.database import Store
 from app.store.migrate import migrate
-from app.store.scale import settle_scale
+from app.store.state import settle_scale
 from tests.postgres import Cluster, find_binaries
 from tests.servers import Process, Server, serving_in_thread
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from app.cli.main import cli
-from app.models.registry import MODELS
+from app.cli.main import COMMANDS
+from app.ratings.models.registry import MODELS
 from app.settings import Settings
 from tests.servers import COMMAND, environment
 
@@ -56,10 +56,8 @@ def test_every_setting_command_and_model_is_documented():
     assert {*re.findall(r"^\| `PREDILECT_(\w+)`", page("docs/settings.md"), re.MULTILINE)} == {
         name.upper() for name in Settings.model_fields
     }
-    for command in cli.registered_commands:
-        assert f"`predilect {command.name or command.callback.__name__}`" in page(
-            "docs/settings.md"
-        )
+    for command in COMMANDS:
+        assert f"`predilect {command}`" in page("docs/settings.md")
     assert [name for name in MODELS if f"`{name}`" not in page("docs/models.md")] == []
 
 

@@ -4,23 +4,25 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+import starlette.routing
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
-from app.api import feedback, files, items, lists, model, operation, predictions
-from app.api.dashboard import add_dashboard
-from app.api.middleware import Envelope
+from app.api import feedback, files, items, lists, operations, predictions
+from app.api.middleware import Middleware
 from app.api.problems import MEDIA_TYPE, ProblemDetails, handle_error
 from app.api.routing import Route, check_routes
-from app.data.collector import collect_less_often
 from app.data.errors import PredilectError
-from app.service.logs import start_logging
+from app.service.process import collect_less_often, start_logging
 from app.service.service import Service
 from app.settings import Settings, load_settings
-from app.store.database import connect
 
 # Routes are tried in order, so the busiest come first.
 _ROUTERS = (
@@ -30,11 +32,20 @@ _ROUTERS = (
     items.reads,
     items.writes,
     files.router,
-    model.reads,
-    model.writes,
-    operation.checks,
-    operation.reads,
+    operations.reads,
+    operations.writes,
+    operations.checks,
+    operations.monitoring,
 )
+_DASHBOARD_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",  # so that an upgrade never mixes old and new scripts
+}
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -43,11 +54,9 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         check_routes(app)
-        store = connect(settings.database_url)
-        app.state.service = Service(store, settings)
+        app.state.service = Service(settings)
         async with app.state.service.running():
             yield
-        store.close()
 
     app = FastAPIOffline(
         title="Predilect",
@@ -62,8 +71,10 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers={HTTPException: handle_error, PredilectError: handle_error},
     )
     app.router.routes[:0] = [route for router in _ROUTERS for route in router.routes]
-    add_dashboard(app)
-    app.add_middleware(Envelope, settings=settings)
+    dashboard = _Dashboard(directory=Path(__file__).with_name("static"), html=True)
+    app.router.routes.append(starlette.routing.Route("/", dashboard))
+    app.mount("/static", dashboard)
+    app.add_middleware(Middleware, settings=settings)
     generate = app.openapi
     app.openapi = lambda: _with_errors_and_keys(generate(), app)  # type: ignore[method-assign]
     return app
@@ -99,3 +110,12 @@ def _with_errors_and_keys(schema: dict[str, Any], app: FastAPI) -> dict[str, Any
                 if route.right:
                     entry["security"] = [{"key": []}, {"bearer": []}, {}]
     return schema
+
+
+class _Dashboard(StaticFiles):
+    """Static files that call the public API."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(_DASHBOARD_HEADERS)
+        return response

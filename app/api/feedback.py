@@ -1,6 +1,6 @@
 """Routes for ratings and events."""
 
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, NotRequired
 
 from fastapi import APIRouter, Body, Query
 from pydantic import with_config
@@ -9,10 +9,8 @@ from typing_extensions import TypedDict
 from app.api.fields import STRICT, Id, OneOrMany, Paging, PastTime, UrlId, as_list
 from app.api.routing import CurrentService, Route
 from app.data.batch import ON_ARRIVAL, UNDATED, FeedbackRow
-from app.data.feedback import EVENT_KINDS, Kind
+from app.data.feedback import EVENT_KINDS, EventType, Kind
 from app.data.fields import format_time
-from app.store.feedback import delete_feedback, erase_user
-from app.store.histories import list_feedback
 
 router = APIRouter(route_class=Route, tags=["Feedback"])
 
@@ -27,7 +25,7 @@ class ItemRating(TypedDict):
 @with_config(STRICT)
 class ItemEvent(TypedDict):
     item_id: Id
-    type: Literal["view", "click", "purchase", "dismiss"]
+    type: EventType
     timestamp: NotRequired[PastTime]
 
 
@@ -95,8 +93,8 @@ async def post_ratings(
 ) -> Written:
     """Stores one rating or an array, whole or not at all. Of a repeated pair, the later wins."""
     rows = [rating_row(rating["user_id"], rating) for rating in as_list(body)]
-    await service.ingest.check_scale(rows, "body.{}" if isinstance(body, list) else "body")
-    return {"received": len(rows), "stored": await service.ingest.write(rows)}
+    await service.records.check_scale(rows, "body.{}" if isinstance(body, list) else "body")
+    return {"received": len(rows), "stored": await service.records.write(rows)}
 
 
 @router.post("/events")
@@ -108,7 +106,7 @@ async def post_events(
 ) -> Written:
     """Stores one event or an array. Their items leave that user's lists, unless `seen=include`."""
     rows = [event_row(event["user_id"], event) for event in as_list(body)]
-    return {"received": len(rows), "stored": await service.ingest.write(rows)}
+    return {"received": len(rows), "stored": await service.records.write(rows)}
 
 
 @router.get("/users/{user_id}/ratings")
@@ -116,9 +114,7 @@ async def list_ratings(
     user_id: UrlId, query: Annotated[Paging, Query()], service: CurrentService
 ) -> UserRatings:
     """Newest first."""
-    rows, total = await service.access.call(
-        list_feedback, user_id, [Kind.RATING], query.n, query.offset
-    )
+    rows, total = await service.records.feedback_page(user_id, [Kind.RATING], query.n, query.offset)
     ratings = [
         StoredRating(item_id=r.item_id, rating=r.value, timestamp=_timestamp(r)) for r in rows
     ]
@@ -130,9 +126,8 @@ async def list_events(
     user_id: UrlId, query: Annotated[Paging, Query()], service: CurrentService
 ) -> UserEvents:
     """Newest first."""
-    rows, total = await service.access.call(
-        list_feedback, user_id, EVENT_KINDS.values(), query.n, query.offset
-    )
+    kinds = EVENT_KINDS.values()
+    rows, total = await service.records.feedback_page(user_id, kinds, query.n, query.offset)
     events = [
         StoredEvent(item_id=r.item_id, type=r.kind.name.lower(), timestamp=_timestamp(r))
         for r in rows
@@ -143,16 +138,16 @@ async def list_events(
 @router.delete("/users/{user_id}/ratings/{item_id}", status_code=204)
 async def delete_rating(user_id: UrlId, item_id: UrlId, service: CurrentService) -> None:
     """Succeeds also where there was none."""
-    await service.access.call(delete_feedback, user_id, item_id, [Kind.RATING])
+    await service.records.delete_feedback(user_id, item_id, [Kind.RATING])
 
 
 @router.delete("/users/{user_id}/events/{item_id}", status_code=204)
 async def delete_events(user_id: UrlId, item_id: UrlId, service: CurrentService) -> None:
     """Deletes the user's events of every type for this item."""
-    await service.access.call(delete_feedback, user_id, item_id, EVENT_KINDS.values())
+    await service.records.delete_feedback(user_id, item_id, EVENT_KINDS.values())
 
 
 @router.delete("/users/{user_id}", status_code=204)
 async def delete_user(user_id: UrlId, service: CurrentService) -> None:
     """Erases the user's id, ratings and events. The next retraining removes their influence."""
-    await service.access.call(erase_user, user_id)
+    await service.records.erase_user(user_id)

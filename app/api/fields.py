@@ -10,16 +10,16 @@ from app.api.problems import SHORTCUT
 from app.api.routing import Parameters
 from app.data import fields
 
-MOST_ROWS = 10_000
-MOST_LISTED = 1000
-MOST_OFFSET = 2**31 - 1
-MOST_FILTER_TAGS = 20
+MAX_ROWS = 10_000
+MAX_LISTED = 1000
+MAX_OFFSET = 2**31 - 1
+MAX_FILTER_TAGS = 20
 
 Row = TypeVar("Row")
 
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
-_TEXT = {"type": "string", "minLength": 1, "maxLength": fields.MOST_ID_BYTES}
+_TEXT = {"type": "string", "minLength": 1, "maxLength": fields.MAX_ID_BYTES}
 _TIME = WithJsonSchema(
     {
         "anyOf": [{"type": "number", "minimum": 0}, {"type": "string"}, {"type": "null"}],
@@ -44,11 +44,11 @@ TagName = Annotated[str, PlainValidator(fields.parse_tag), WithJsonSchema(_TEXT)
 Title = Annotated[
     str | None,
     _optional(fields.parse_title),
-    WithJsonSchema({"type": ["string", "null"], "maxLength": fields.MOST_TITLE_LENGTH}),
+    WithJsonSchema({"type": ["string", "null"], "maxLength": fields.MAX_TITLE_LENGTH}),
 ]
 Time = Annotated[int | None, _optional(fields.parse_time), _TIME]
 PastTime = Annotated[int | None, _optional(fields.parse_past_time), _TIME]
-Rows = Annotated[list[Row], Field(max_length=MOST_ROWS)]
+Rows = Annotated[list[Row], Field(max_length=MAX_ROWS)]
 
 OneOrMany = Annotated[
     Annotated[Row, Tag("(object)")] | Annotated[Rows[Row], Tag("(array)")],
@@ -61,8 +61,8 @@ def as_list(body: Row | list[Row]) -> list[Row]:
 
 
 class Paging(Parameters):
-    n: int = Field(100, ge=1, le=MOST_LISTED, description="How many to give.")
-    offset: int = Field(0, ge=0, le=MOST_OFFSET, description="How many to skip.")
+    n: int = Field(100, ge=1, le=MAX_LISTED, description="How many to give.")
+    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many to skip.")
 
 
 def rounded(values: ArrayLike, places: int = 4) -> Any:

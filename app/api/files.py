@@ -1,11 +1,11 @@
-"""Routes that import and export files. The work runs in a child process, on a temporary file."""
+"""Routes that import and export files. Both go through a temporary file."""
 
 import asyncio
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Query, Request
@@ -15,24 +15,16 @@ from starlette.types import Message, Send
 
 from app.api.routing import CurrentService, Parameters, Route, deadline
 from app.data.errors import TimedOut, TooLarge, WrongContentType
-from app.files.options import HELP, DateOrder, EventType, ExportFormat, FileKind, ReadOptions
-from app.files.summary import Summary
-from app.service import metrics
-from app.service.child import run_in_child
-from app.service.transfer import export_file, import_file
-from app.store.database import Store
+from app.data.feedback import EventType
+from app.files.options import HELP, DateOrder, ExportFormat, FileKind, ReadOptions, Summary
 
-MOST_UPLOAD_BYTES = 2**30
-MOST_UNPACKED_BYTES = 4 * 2**30
-_PIECE_BYTES = 2**18
-_POLL_SECONDS = 0.02
+MAX_UPLOAD_BYTES = 2**30
+_START_BYTES = 2**18  # of an upload, which are checked for line breaks
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
 _FILE = {"schema": {"type": "string", "format": "binary"}}
 _HOW_TO_SEND = "Send the file itself as the body, as in: curl --data-binary @ratings.csv URL"
 
 router = APIRouter(route_class=Route, tags=["Files"])
-# Each child needs memory and a core, so further transfers wait their turn.
-_children = asyncio.Semaphore(2)
 
 
 class ImportQuery(Parameters):
@@ -79,18 +71,10 @@ def _add_routes(kind: FileKind) -> None:
         `--skip-invalid` is `?skip_invalid=true` here.
         """
         options = ReadOptions(kind, **query.model_dump(exclude={"dry_run"}))
-        store = None if query.dry_run else service.access.store
-        await service.ingest.refresh_scale()
-        scale = service.ingest.rating_scale
         with TemporaryDirectory(prefix="predilect-") as folder:
             upload = Path(folder, "upload")
             await _receive(request, upload)
-            async with _children:
-                summary = await run_in_child(
-                    import_file, store, upload, options, scale, MOST_UNPACKED_BYTES, folder
-                )
-        metrics.ROWS_WRITTEN.inc(summary.stored)
-        return summary
+            return await service.records.import_upload(upload, options, dry_run=query.dry_run)
 
     @router.get(
         f"/export/{kind}",
@@ -102,7 +86,7 @@ def _add_routes(kind: FileKind) -> None:
         query: Annotated[ExportQuery, Query()], service: CurrentService
     ) -> StreamingResponse:
         """Streams one consistent view, as a file that imports back unchanged."""
-        pieces = _exported(service.access.store, kind, query.format)
+        pieces = service.records.export(kind, query.format)
         await anext(pieces)  # a failure up to here still gets its own status
         name = {"Content-Disposition": f'attachment; filename="{kind}.{query.format}"'}
         return _Download(pieces, headers=name, media_type=_MEDIA_TYPES[query.format])
@@ -113,7 +97,7 @@ async def _receive(request: Request, path: Path) -> None:
     if content_type.startswith("multipart/"):
         raise WrongContentType(_HOW_TO_SEND)
     too_large = TooLarge("An upload holds at most 1 GiB. Gzip it, or use `predilect import`.")
-    if int(request.headers.get("content-length", 0)) > MOST_UPLOAD_BYTES:
+    if int(request.headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:
         raise too_large
     with path.open("w+b") as file:
         pieces = request.stream()
@@ -122,44 +106,13 @@ async def _receive(request: Request, path: Path) -> None:
                 piece = await anext(pieces, None)
             if piece is None:
                 break
-            if file.tell() + len(piece) > MOST_UPLOAD_BYTES:
+            if file.tell() + len(piece) > MAX_UPLOAD_BYTES:
                 raise too_large
             await asyncio.to_thread(file.write, piece)
         file.seek(0)
-        start = file.read(_PIECE_BYTES)
+        start = file.read(_START_BYTES)
     if "x-www-form" in content_type and re.fullmatch(rb'[\w",][^\r\n\0]*', start):
         raise WrongContentType(f"The body has no line breaks; `curl -d` drops them. {_HOW_TO_SEND}")
-
-
-async def _exported(store: Store, kind: FileKind, format: ExportFormat) -> AsyncGenerator[bytes]:
-    """Follows the file as the child writes it, so a slow client holds no view of the database open.
-
-    The first piece is empty, and says that the export is under way.
-    """
-
-    async def write(path: Path) -> None:
-        async with _children:
-            await run_in_child(export_file, store, kind, format, path)
-
-    with NamedTemporaryFile(prefix="predilect-") as file:
-        writing = asyncio.create_task(write(Path(file.name)))
-        try:
-            while not writing.done() and not Path(file.name).stat().st_size:
-                await asyncio.sleep(_POLL_SECONDS)
-            if writing.done():
-                writing.result()
-            yield b""
-            while True:
-                was_done = writing.done()
-                if piece := await asyncio.to_thread(file.read, _PIECE_BYTES):
-                    yield piece
-                elif was_done:
-                    writing.result()  # a failure breaks the connection, so no part passes for all
-                    return
-                else:
-                    await asyncio.sleep(_POLL_SECONDS)
-        finally:
-            writing.cancel()
 
 
 for _kind in get_args(FileKind):

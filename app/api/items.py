@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from app.api.feedback import Written
 from app.api.fields import (
-    MOST_FILTER_TAGS,
+    MAX_FILTER_TAGS,
     STRICT,
     Id,
     OneOrMany,
@@ -19,10 +19,8 @@ from app.api.fields import (
     as_list,
 )
 from app.api.routing import CurrentService, ReadRoute, Route
-from app.data.errors import NotFound
-from app.data.fields import MOST_TAGS, MOST_TITLE_LENGTH
+from app.data.fields import MAX_TAGS, MAX_TITLE_LENGTH
 from app.data.items import Item, ItemUpdate
-from app.store.items import read_item
 
 reads = APIRouter(route_class=ReadRoute, tags=["Catalogue"])
 writes = APIRouter(route_class=Route, tags=["Catalogue"])
@@ -32,7 +30,7 @@ writes = APIRouter(route_class=Route, tags=["Catalogue"])
 class ItemFields(TypedDict):
     item_id: Id
     title: NotRequired[Title]
-    tags: NotRequired[Annotated[list[TagName], Field(max_length=MOST_TAGS)]]
+    tags: NotRequired[Annotated[list[TagName], Field(max_length=MAX_TAGS)]]
     available: NotRequired[bool]
 
 
@@ -53,9 +51,9 @@ class ItemPage(TypedDict):
     items: list[ListedItem]
 
 
-class Search(Paging):
-    q: str = Field("", max_length=MOST_TITLE_LENGTH, description="Text in the title, in any case.")
-    tag: list[TagName] = Field([], max_length=MOST_FILTER_TAGS, description="All must match.")
+class ItemSearch(Paging):
+    q: str = Field("", max_length=MAX_TITLE_LENGTH, description="Text in the title, in any case.")
+    tag: list[TagName] = Field([], max_length=MAX_FILTER_TAGS, description="All must match.")
 
 
 def _listed(item: Item) -> ListedItem:
@@ -77,11 +75,11 @@ async def post_items(
 ) -> Written:
     """Creates or changes items, or brings deleted ones back. Fields left out keep their value."""
     updates: list[ItemUpdate] = [{**item, "deleted": False} for item in as_list(body)]
-    return {"received": len(updates), "stored": await service.ingest.write_items(updates)}
+    return {"received": len(updates), "stored": await service.records.write_items(updates)}
 
 
 @reads.get("/items")
-async def list_items(query: Annotated[Search, Query()], service: CurrentService) -> ItemPage:
+async def list_items(query: Annotated[ItemSearch, Query()], service: CurrentService) -> ItemPage:
     """In the order first seen, unavailable items included."""
     page = slice(query.offset, query.offset + query.n)
     items, total = await service.serving.search(query.q, query.tag, page)
@@ -91,10 +89,7 @@ async def list_items(query: Annotated[Search, Query()], service: CurrentService)
 @reads.get("/items/{item_id}")
 async def get_item(item_id: UrlId, service: CurrentService) -> RatedItem:
     """The item, with the number and mean of its ratings."""
-    found = await service.access.call(read_item, item_id)
-    if found is None or found[0].deleted:
-        raise NotFound("There is no such item. POST /items creates one.")
-    item, count, total = found
+    item, count, total = await service.records.item(item_id)
     mean = round(total / count, 4) if count else None
     return {**_listed(item), "rating_count": count, "mean_rating": mean}
 
@@ -102,4 +97,4 @@ async def get_item(item_id: UrlId, service: CurrentService) -> RatedItem:
 @writes.delete("/items/{item_id}", status_code=204)
 async def delete_item(item_id: UrlId, service: CurrentService) -> None:
     """Clears the title and tags, and withdraws the item until it is posted again. Ratings stay."""
-    await service.ingest.write_items([{"item_id": item_id, "deleted": True}])
+    await service.records.write_items([{"item_id": item_id, "deleted": True}])

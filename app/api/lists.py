@@ -9,9 +9,9 @@ from typing_extensions import TypedDict
 
 from app.api.feedback import ItemEvent, ItemRating, event_row, rating_row
 from app.api.fields import (
-    MOST_FILTER_TAGS,
-    MOST_LISTED,
-    MOST_OFFSET,
+    MAX_FILTER_TAGS,
+    MAX_LISTED,
+    MAX_OFFSET,
     STRICT,
     Id,
     Rows,
@@ -20,23 +20,23 @@ from app.api.fields import (
     rounded,
 )
 from app.api.routing import CurrentService, Parameters, ReadRoute
-from app.scoring.catalogue import Catalogue, Filters, Seen
-from app.scoring.reasons import Source
-from app.scoring.recommender import Listing, ListQuery, RankBy
+from app.lists.catalogue import Catalogue, Filters, Seen
+from app.lists.rankings import Source
+from app.lists.recommender import Listing, ListQuery, RankBy
 from app.service.serving import Answer
 
 router = APIRouter(route_class=ReadRoute, tags=["Lists"])
 
-MOST_IDS = 100_000
-_Tags = Annotated[list[TagName], Field(default_factory=list, max_length=MOST_FILTER_TAGS)]
+MAX_IDS = 100_000
+_Tags = Annotated[list[TagName], Field(default_factory=list, max_length=MAX_FILTER_TAGS)]
 
 
 class ListParameters(Parameters):
-    n: int = Field(10, ge=1, le=MOST_LISTED, description="How many items to give.")
-    offset: int = Field(0, ge=0, le=MOST_OFFSET, description="How many to skip.")
+    n: int = Field(10, ge=1, le=MAX_LISTED, description="How many items to give.")
+    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many to skip.")
     tag: _Tags = Field(description="Only items with all of these tags.")
     exclude_tag: _Tags = Field(description="No items with any of these tags.")
-    exclude: list[Id] = Field(default_factory=list, max_length=MOST_IDS, description="Item ids.")
+    exclude: list[Id] = Field(default_factory=list, max_length=MAX_IDS, description="Item ids.")
     seen: Seen = Field(
         "hide",
         description="Hide all that the user has had feedback on, or only what they dismissed.",
@@ -47,19 +47,19 @@ class ListParameters(Parameters):
     )
 
     @cached_property
-    def wanted(self) -> ListQuery:
-        candidates = self.candidates if isinstance(self, Visit) else None
+    def list_query(self) -> ListQuery:
+        candidates = self.candidates if isinstance(self, VisitorRequest) else None
         filters = Filters(self.tag, self.exclude_tag, self.exclude, candidates, self.seen)
         return ListQuery(self.n, self.offset, filters, self.rank_by, self.explain)
 
 
-class Visit(ListParameters):
+class VisitorRequest(ListParameters):
     model_config = STRICT
 
     user_id: Id | None = Field(None, description="Adds this user's stored feedback.")
     ratings: Rows[ItemRating] = Field(default_factory=list)
     events: Rows[ItemEvent] = Field(default_factory=list)
-    candidates: list[Id] | None = Field(None, max_length=MOST_IDS, description="Rank only these.")
+    candidates: list[Id] | None = Field(None, max_length=MAX_IDS, description="Rank only these.")
 
 
 class Entry(TypedDict):
@@ -92,7 +92,7 @@ async def recommend(
     user_id: UrlId, query: Annotated[ListParameters, Query()], service: CurrentService
 ) -> Recommendations:
     """Recommended for you. An unknown user gets popular, well-liked items."""
-    answer = await service.serving.recommend(user_id, query.wanted)
+    answer = await service.serving.recommend(user_id, query.list_query)
     return {"user_id": user_id, "user_known": answer.known, **_list(answer)}
 
 
@@ -101,20 +101,22 @@ async def similar(
     item_id: UrlId, query: Annotated[ListParameters, Query()], service: CurrentService
 ) -> SimilarItems:
     """More like this. An unknown item gets popular items."""
-    answer = await service.serving.similar(item_id, query.wanted)
+    answer = await service.serving.similar(item_id, query.list_query)
     return {"item_id": item_id, "item_known": answer.known, **_list(answer)}
 
 
 @router.post("/recommendations")
 async def recommend_for_visitor(
-    body: Annotated[Visit, Body(examples=[{"ratings": [{"item_id": "50", "rating": 5}], "n": 5}])],
+    body: Annotated[
+        VisitorRequest, Body(examples=[{"ratings": [{"item_id": "50", "rating": 5}], "n": 5}])
+    ],
     service: CurrentService,
 ) -> Recommendations:
     """A list from feedback given here, or a ranking of `candidates`. Nothing is stored."""
     inline = [rating_row("", rating) for rating in body.ratings]
-    await service.ingest.check_scale(inline, "body.ratings.{}")
+    await service.records.check_scale(inline, "body.ratings.{}")
     inline += [event_row("", event) for event in body.events]
-    answer = await service.serving.recommend(body.user_id, body.wanted, inline)
+    answer = await service.serving.recommend(body.user_id, body.list_query, inline)
     return {"user_id": body.user_id, "user_known": answer.known, **_list(answer)}
 
 

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from app.api.fields import STRICT, Id, Rows, Time, UrlId, rounded
 from app.api.routing import CurrentService, Parameters, ReadRoute
 from app.data.fields import now_ms
-from app.scoring.recommender import Basis
+from app.lists.recommender import Basis
 from app.service.service import Service
 
 router = APIRouter(route_class=ReadRoute, tags=["Predictions"])
@@ -30,7 +30,7 @@ class Pair(TypedDict):
 
 
 @with_config(STRICT)
-class Pairs(TypedDict):
+class PairsBody(TypedDict):
     pairs: Rows[Pair]
 
 
@@ -69,7 +69,7 @@ async def predict(
 
 @router.post("/predict")
 async def predict_pairs(
-    body: Annotated[Pairs, Body(examples=[{"pairs": [{"user_id": "ada", "item_id": "50"}]}])],
+    body: Annotated[PairsBody, Body(examples=[{"pairs": [{"user_id": "ada", "item_id": "50"}]}])],
     service: CurrentService,
 ) -> Predictions:
     """Many predictions, in the order asked."""

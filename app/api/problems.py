@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.data.errors import MOST_PROBLEMS, InvalidInput, PredilectError, Problem
+from app.data.errors import MAX_PROBLEMS, InvalidInput, PredilectError, Problem
 
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {
@@ -21,8 +21,9 @@ _ADVICE = {
     404: "There is no such route. /docs lists them; an id in a path must be percent-encoded.",
     405: "This route does not take that method. /docs lists those that it does.",
 }
-_MOST_LISTED = 100_000
-# The labels of alternatives in fields.py. When a shortcut fails, the full check says why.
+_MAX_ERRORS = 100_000  # listing more would itself take too long
+# Pydantic puts these labels of fields.py's unions into an error's location, where they would only
+# confuse. When the shortcut for plain ids fails, the full check gives the cause.
 SHORTCUT = "(shortcut)"
 _LABELS = ("(object)", "(array)", "(id)")
 
@@ -63,7 +64,7 @@ async def handle_error(request: Request, error: Exception) -> Response:
 
 def invalid(place: str, error: ValidationError) -> InvalidInput:
     """Gives locations and causes only. The input itself may be huge, or not valid JSON."""
-    if error.error_count() > _MOST_LISTED:
+    if error.error_count() > _MAX_ERRORS:
         return InvalidInput(f"Nothing in the {place} fits this route. /docs shows what it takes.")
     entries = error.errors(include_url=False, include_input=False, include_context=False)
     entries = [entry for entry in entries if SHORTCUT not in entry["loc"]] or entries
@@ -74,7 +75,7 @@ def invalid(place: str, error: ValidationError) -> InvalidInput:
             if entry["type"] == "extra_forbidden"
             else entry["msg"].removeprefix("Value error, "),
         )
-        for entry in entries[:MOST_PROBLEMS]
+        for entry in entries[:MAX_PROBLEMS]
     ]
     others = f", and {len(entries) - 1} more" if len(entries) > 1 else ""
     location, message = problems[0]

@@ -20,14 +20,14 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.routing import APIRoute, iter_route_contexts
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from app.api.guard import Right, check_key
+from app.api.middleware import Right, check_key
 from app.api.problems import invalid
 from app.data.errors import InvalidInput, TimedOut, TooLarge, Unavailable, WrongContentType
 from app.service.service import Service
 
-MOST_BODY_BYTES = 8 * 2**20
-MOST_BODY_VALUES = 500_000
-MOST_BYTES_IN_FLIGHT = 64 * 2**20
+MAX_BODY_BYTES = 8 * 2**20
+MAX_BODY_VALUES = 500_000
+MAX_BYTES_IN_FLIGHT = 64 * 2**20
 DEADLINE_SECONDS = 30
 
 
@@ -168,14 +168,14 @@ async def _json_body(
             async for chunk in request.stream():
                 body += chunk
                 _bytes_in_flight[right] += len(chunk)
-                if max(announced, len(body)) > MOST_BODY_BYTES:
-                    limit = MOST_BODY_BYTES >> 20
+                if max(announced, len(body)) > MAX_BODY_BYTES:
+                    limit = MAX_BODY_BYTES >> 20
                     raise TooLarge(f"A JSON body holds at most {limit} MiB. Send parts, or a file.")
-                if _bytes_in_flight[right] > MOST_BYTES_IN_FLIGHT:
+                if _bytes_in_flight[right] > MAX_BYTES_IN_FLIGHT:
                     raise Unavailable("Too many large requests are under way. Try again shortly.")
         # A parsed value takes a hundred times the room of its shortest spelling.
-        if len(body) > MOST_BODY_VALUES and sum(map(body.count, b",[{")) > MOST_BODY_VALUES:
-            raise TooLarge(f"A JSON body holds at most {MOST_BODY_VALUES:,} values. Send parts.")
+        if len(body) > MAX_BODY_VALUES and sum(map(body.count, b",[{")) > MAX_BODY_VALUES:
+            raise TooLarge(f"A JSON body holds at most {MAX_BODY_VALUES:,} values. Send parts.")
         try:
             value = adapter.validate_json(body.removeprefix(codecs.BOM_UTF8))
         except ValidationError as error:

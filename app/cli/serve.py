@@ -1,20 +1,22 @@
-"""The commands that keep running: `serve` and `worker`."""
+"""The `serve` command."""
 
+import logging
 import os
+import socket
+import tempfile
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Annotated
+from ipaddress import ip_address
+from typing import Annotated
 
-from typer import Exit, Option
+import uvicorn
+from typer import Option
 
-from app.cli.shared import open_store, run_until_stopped
+from app.cli.shared import open_store
 from app.data.errors import InvalidInput
-from app.data.progress import quiet
+from app.service.process import start_logging
+from app.settings import Settings, load_settings
 
-if TYPE_CHECKING:
-    from app.settings import Settings
-    from app.store.database import Store
-
-_SHUTDOWN_SECONDS = 25
+_SHUTDOWN_SECONDS = 25  # within the 30 that Kubernetes and our compose file allow
 
 
 def serve(
@@ -25,14 +27,6 @@ def serve(
         bool, Option("--demo", help="Fill an empty database with made-up data.")
     ] = False,
 ) -> None:
-    """Serve the API and the dashboard, and retrain in the background."""
-    import logging
-    import tempfile
-
-    import uvicorn
-
-    from app.service.logs import start_logging
-    from app.settings import load_settings
 
     settings = load_settings()
     _check_exposure(host, settings)
@@ -43,7 +37,9 @@ def serve(
     log = logging.getLogger(__name__)
     store = open_store(settings, create=True, report=log.info)
     if demo:
-        _prepare_demo(store, settings)
+        from app.cli.train import prepare_demo  # which loads Numba, as this process need not
+
+        prepare_demo(store, settings)
     store.close()
 
     with ExitStack() as stack:
@@ -68,37 +64,7 @@ def serve(
         )
 
 
-def worker() -> None:
-    """Do all the training, apart from the servers. They take over again when it stops."""
-    import logging
-
-    from app.service.access import Access
-    from app.service.logs import start_logging
-    from app.service.trainer import Trainer
-    from app.settings import load_settings
-    from app.store.lease import working
-
-    settings = load_settings()
-    settings.rating_model()
-    start_logging(settings.log_format)
-    store = open_store(settings, create=True, report=logging.getLogger(__name__).info)
-    with working(store):
-        run_until_stopped(Trainer(Access(store), settings).keep_training(as_worker=True))
-
-
-def _prepare_demo(store: "Store", settings: "Settings") -> None:
-    """With a model too, so that the very first request gets a personal answer."""
-    from app.service.access import Access
-    from app.service.demo import fill_with_demo
-    from app.service.trainer import Trainer
-
-    is_new = fill_with_demo(store)
-    if is_new and not run_until_stopped(Trainer(Access(store), settings).train_now(quiet)):
-        raise Exit(1)
-
-
 def _check_port(host: str, port: int) -> None:
-    import socket
 
     try:
         socket.create_server(
@@ -108,8 +74,7 @@ def _check_port(host: str, port: int) -> None:
         raise InvalidInput(f"Cannot listen: {error.strerror}. Try another --port.") from None
 
 
-def _check_exposure(host: str, settings: "Settings") -> None:
-    from ipaddress import ip_address
+def _check_exposure(host: str, settings: Settings) -> None:
 
     is_loopback = host == "localhost"
     with suppress(ValueError):

@@ -1,20 +1,23 @@
-"""The `train` command."""
+"""The commands that train: `train` and `worker`."""
+
+import logging
 
 from typer import Exit
 
 from app.cli.shared import open_store, progress_bar, run_until_stopped
+from app.data.aliases import quiet
+from app.data.errors import NoData
+from app.service.async_store import AsyncStore
+from app.service.demo import fill_with_demo
+from app.service.overview import memory_warning, read_versions
+from app.service.process import start_logging
+from app.service.trainer import Trainer
+from app.settings import Settings, load_settings
+from app.store.database import Store
+from app.store.lease import read_status, working
 
 
 def train() -> None:
-    """Train and publish one version, and print its report card. Running servers pick it up."""
-    import logging
-
-    from app.data.errors import NoData
-    from app.service.access import Access
-    from app.service.overview import memory_warning, read_versions
-    from app.service.trainer import Trainer
-    from app.settings import load_settings
-    from app.store.lease import read_status
 
     settings = load_settings()
     store = open_store(settings)
@@ -22,7 +25,7 @@ def train() -> None:
         raise NoData
     logging.disable(logging.ERROR)  # a failure is raised as well as logged
     with progress_bar() as progress:
-        outcome = run_until_stopped(Trainer(Access(store), settings).train_now(progress))
+        outcome = run_until_stopped(Trainer(AsyncStore(store), settings).train_now(progress))
     if outcome is None:
         raise Exit(1)
 
@@ -45,3 +48,21 @@ def train() -> None:
         print(warning)
     if not outcome.served:
         print(f"It is not served. {outcome.reason}")
+
+
+def worker() -> None:
+
+    settings = load_settings()
+    settings.rating_model()
+    start_logging(settings.log_format)
+    store = open_store(settings, create=True, report=logging.getLogger(__name__).info)
+    with working(store):
+        run_until_stopped(Trainer(AsyncStore(store), settings).keep_training(as_worker=True))
+
+
+def prepare_demo(store: Store, settings: Settings) -> None:
+    """Fills the database and trains, so that the very first request gets a personal answer."""
+
+    is_new = fill_with_demo(store)
+    if is_new and not run_until_stopped(Trainer(AsyncStore(store), settings).train_now(quiet)):
+        raise Exit(1)

@@ -1,62 +1,37 @@
-"""`import` and `export`, and the options of every command that reads a file."""
+"""The commands `import` and `export`."""
 
 import json
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Argument, Option
 
-from app.cli.shared import open_store, progress_bar, say
+from app.cli.shared import FileOptions, open_store, progress_bar, say, with_option_groups
 from app.data.errors import InvalidInput
 from app.data.fields import counted
-from app.files.options import (
-    HELP,
-    STANDARD_STREAM,
-    DateOrder,
-    EventType,
-    ExportFormat,
-    FileKind,
-    ReadOptions,
-)
-from app.files.summary import Summary
+from app.files.options import HELP, STANDARD_STREAM, ExportFormat, FileKind, ReadOptions, Summary
+from app.service.transfer import export_file, export_to, import_file, scale_in_force
+from app.settings import load_settings
 
 _FORMATS: dict[str, ExportFormat] = {"csv": "csv", "jsonl": "jsonl", "ndjson": "jsonl"}
 
 KindOption = Annotated[FileKind, Option("--kind", help="What the file holds.")]
-ColumnsOption = Annotated[str | None, Option("--columns", help=HELP["columns"])]
-HeaderOption = Annotated[bool | None, Option("--header/--no-header", help=HELP["header"])]
-EncodingOption = Annotated[str | None, Option("--encoding", help=HELP["encoding"])]
-EventTypeOption = Annotated[EventType | None, Option("--event-type", help=HELP["event_type"])]
-DateOrderOption = Annotated[DateOrder | None, Option("--date-order", help=HELP["date_order"])]
-KeepIdsOption = Annotated[bool, Option("--keep-ids", help=HELP["keep_ids"])]
-SkipInvalidOption = Annotated[bool, Option("--skip-invalid", help=HELP["skip_invalid"])]
 
 
+@with_option_groups
 def import_(
     file: Annotated[Path, Argument(help="CSV or the like, JSON or Parquet; - for standard input.")],
+    reading: FileOptions,
     kind: KindOption = "ratings",
     dry_run: Annotated[bool, Option("--dry-run", help=HELP["dry_run"])] = False,
-    columns: ColumnsOption = None,
-    header: HeaderOption = None,
-    encoding: EncodingOption = None,
-    event_type: EventTypeOption = None,
-    date_order: DateOrderOption = None,
-    keep_ids: KeepIdsOption = False,
-    skip_invalid: SkipInvalidOption = False,
 ) -> None:
-    """Load ratings, events or items from a file."""
-    from app.service.transfer import import_file, scale_in_force
-    from app.settings import load_settings
-
-    settings = load_settings()
-    options = ReadOptions(
-        kind, columns, header, encoding, event_type, date_order, keep_ids, skip_invalid
-    )
+    settings, options = load_settings(), ReadOptions(kind, **asdict(reading))
     if file != STANDARD_STREAM and not file.exists():  # before a database is made for it
         raise InvalidInput(f"There is no file {file}.")
     store = None if dry_run else open_store(settings, create=True)
@@ -80,9 +55,6 @@ def export(
     kind: KindOption = "ratings",
     format: Annotated[ExportFormat | None, Option(help="In place of the extension.")] = None,
 ) -> None:
-    """Write ratings, events or items to a file that imports back unchanged."""
-    from app.service.transfer import export_file, export_to
-    from app.settings import load_settings
 
     extension = file.name.lower().removesuffix(".gz").rpartition(".")[2]
     format = format or ("csv" if file == STANDARD_STREAM else _FORMATS.get(extension))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.arrays import Doubles, Ints, Kinds, Longs, Seconds
+from app.data.aliases import Doubles, Ints, Kinds, Longs, Seconds
 from app.data.feedback import Kind
 
 # Times are Unix milliseconds, or one of these. Each sorts where it ranks against a dated row.
@@ -54,8 +54,9 @@ class Batch:
         return len(self.users)
 
 
-USER_SHIFT = 32
-KIND_SHIFT = 29
+# A slot packs a user, one of 32 kinds, and one of 134 million items into 64 bits.
+USER_SHIFT, KIND_SHIFT = 32, 27
+MAX_ITEMS = 2**KIND_SHIFT
 
 
 def slots(users: Ints | Longs, kinds: Kinds, items: Ints | Longs) -> Longs:

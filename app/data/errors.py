@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-MOST_PROBLEMS = 20
+MAX_PROBLEMS = 20
 
 
 class Problem(NamedTuple):
@@ -20,7 +20,7 @@ class PredilectError(Exception):
     def __init__(self, detail: str, problems: Sequence[Problem] = ()) -> None:
         super().__init__(detail)
         self.detail = detail
-        self.problems = list(problems[:MOST_PROBLEMS])
+        self.problems = list(problems[:MAX_PROBLEMS])
 
 
 class Unauthorized(PredilectError):

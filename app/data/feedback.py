@@ -1,15 +1,15 @@
-"""Ratings and events as column arrays: one user's `History`, and everyone's `TrainingData`."""
+"""The kinds of feedback, and its rows as arrays: a user's `History`, and all `TrainingData`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.data.arrays import Floats, Ints, Kinds, Longs, Mask, Seconds
+from app.data.aliases import Floats, Ints, Kinds, Longs, Mask, Seconds
 
 
 class Kind(IntEnum):
@@ -22,7 +22,35 @@ class Kind(IntEnum):
     DISMISS = 4
 
 
-EVENT_KINDS = {kind.name.lower(): kind for kind in Kind if kind is not Kind.RATING}
+class KindRule(NamedTuple):
+    weight: float  # in lists, where a liked rating has 1. A rating's own follows from its value
+    priority: int  # of a user's rows for one item, the highest gives the weight
+    shows_interest: bool  # it counts towards popularity and taste; otherwise it hides the item
+
+
+# The weights are guesses.
+KIND_RULES = {
+    Kind.RATING: KindRule(weight=0.0, priority=5, shows_interest=True),
+    Kind.VIEW: KindRule(weight=0.3, priority=1, shows_interest=True),
+    Kind.CLICK: KindRule(weight=0.5, priority=2, shows_interest=True),
+    Kind.PURCHASE: KindRule(weight=1.0, priority=3, shows_interest=True),
+    Kind.DISMISS: KindRule(weight=-0.5, priority=4, shows_interest=False),
+}
+# The table's columns as arrays indexed by kind, for NumPy and for kernels.
+KIND_WEIGHTS, KIND_PRIORITIES, _SHOWS_INTEREST = map(
+    np.array, zip(*KIND_RULES.values(), strict=True)
+)
+
+EventType = Literal["view", "click", "purchase", "dismiss"]  # as users write them
+EVENT_KINDS = {name: Kind[name.upper()] for name in get_args(EventType)}
+
+
+def is_rating(kinds: Kinds) -> Mask:
+    return np.equal(kinds, Kind.RATING.value)
+
+
+def shows_interest(kinds: Kinds) -> Mask:
+    return _SHOWS_INTEREST[kinds]
 
 
 class RatingRange(NamedTuple):
@@ -66,8 +94,12 @@ class History(NamedTuple):
     def select(self, rows: Mask | Longs | slice) -> "History":
         return History(self.items[rows], self.kinds[rows], self.values[rows], self.times[rows])
 
+    @property
+    def has_events(self) -> bool:
+        return bool(np.count_nonzero(self.kinds))  # a rating's kind is 0
+
     def ratings(self) -> "History":
-        return self.select(self.kinds == 0) if np.count_nonzero(self.kinds) else self
+        return self.select(is_rating(self.kinds)) if self.has_events else self
 
 
 NO_HISTORY = History.of([], [], [], [])
@@ -107,13 +139,21 @@ class TrainingData:
     def rows(self) -> History:
         return History(self.items, self.kinds, self.values, self.times)
 
+    @property
+    def has_events(self) -> bool:
+        return self.rows.has_events
+
+    @property
+    def has_ratings(self) -> bool:
+        return bool(is_rating(self.kinds).any())
+
     @cached_property
     def user_starts(self) -> Longs:
         """User `u` has the rows from `user_starts[u]` up to `user_starts[u + 1]`."""
         return np.searchsorted(self.users, np.arange(self.user_count + 1, dtype=np.int32))
 
     def ratings(self) -> "TrainingData":
-        return self.select(self.kinds == 0) if self.kinds.any() else self
+        return self.select(is_rating(self.kinds)) if self.has_events else self
 
     def select(self, rows: Mask) -> "TrainingData":
         """A part of the rows, with users and items numbered as before."""

@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-MOST_ID_BYTES = 255
-MOST_TITLE_LENGTH = 1000
-MOST_TAGS = 100
+MAX_ID_BYTES = 255
+MAX_TITLE_LENGTH = 1000
+MAX_TAGS = 100
 CONTROL_CHARACTERS = r"[\x00-\x1f\x7f-\x9f]"
 
 # As seconds this is the year 5138, and as milliseconds 1973, so the two never overlap in practice.
@@ -15,7 +15,7 @@ MILLISECONDS_FROM = 10**11
 # A whole number in this range that spells a date, like 20240125, is that date. As seconds it
 # would lie in August 1970.
 COMPACT_DATES = 1970_01_01, 2099_12_31
-MOST_AHEAD_MS = 86_400_000
+MAX_AHEAD_MS = 86_400_000  # a day, which allows for a client in the wrong time zone
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -27,8 +27,8 @@ _is_number = re.compile(r"-?\d+(\.\d+)?", re.ASCII).fullmatch
 def parse_tag(text: object) -> str:
     if not isinstance(text, str):
         raise ValueError("must be a string")
-    if not 0 < len(text.encode()) <= MOST_ID_BYTES:
-        raise ValueError(f"must be 1 to {MOST_ID_BYTES} bytes long")
+    if not 0 < len(text.encode()) <= MAX_ID_BYTES:
+        raise ValueError(f"must be 1 to {MAX_ID_BYTES} bytes long")
     if _has_control_character(text):
         raise ValueError("must not hold control characters")
     return text
@@ -45,8 +45,8 @@ def parse_id(value: object) -> str:
 def parse_title(text: object) -> str:
     if not isinstance(text, str):
         raise ValueError("must be a string")
-    if len(text) > MOST_TITLE_LENGTH:
-        raise ValueError(f"must be at most {MOST_TITLE_LENGTH} characters long")
+    if len(text) > MAX_TITLE_LENGTH:
+        raise ValueError(f"must be at most {MAX_TITLE_LENGTH} characters long")
     if b"\0" in text.encode():
         raise ValueError("must not hold a NUL character")
     return text
@@ -74,7 +74,7 @@ def parse_time(value: object) -> int:
 
 def parse_past_time(value: object) -> int:
     milliseconds = parse_time(value)
-    if milliseconds > now_ms() + MOST_AHEAD_MS:
+    if milliseconds > now_ms() + MAX_AHEAD_MS:
         raise ValueError("must not be more than a day ahead")
     return milliseconds
 

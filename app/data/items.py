@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, NotRequired, TypedDict
 
+from app.data.aliases import Doubles
+
 
 class ItemUpdate(TypedDict):
     """Fields left out keep their value. Only `deleted: False` brings a deleted item back."""
@@ -33,6 +35,14 @@ class Item(NamedTuple):
             available=update.get("available", self.available or self.deleted),
             deleted=False,
         )
+
+
+class Totals(NamedTuple):
+    """Each item's feedback so far, indexed by key. Only events that show interest count."""
+
+    rating_counts: Doubles
+    event_counts: Doubles
+    rating_sums: Doubles
 
 
 class CatalogueChanges(NamedTuple):

@@ -1,19 +1,20 @@
 """Ratings and events: from an open file to checked batches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from app.data.batch import UNDATED, Batch, slots
+from app.data.aliases import Ints
+from app.data.batch import UNDATED, Batch, slots, to_seconds
 from app.data.errors import InvalidInput
-from app.data.feedback import EVENT_KINDS, Kind
-from app.data.fields import COMPACT_DATES, MILLISECONDS_FROM, MOST_AHEAD_MS, format_time, now_ms
-from app.files.options import DateOrder
-from app.files.reader import Check, Reading
-from app.files.summary import PREVIEW_ROWS
+from app.data.feedback import EVENT_KINDS, History, Kind, RatingRange, TrainingData
+from app.data.fields import COMPACT_DATES, MAX_AHEAD_MS, MILLISECONDS_FROM, format_time, now_ms
+from app.files.options import PREVIEW_ROWS, DateOrder, ReadOptions
+from app.files.reader import Reading, RowCheck, reading
 
-Scale = tuple[float, float]
-
+_BATCH_ROWS = 1_000_000  # read at once for training
 _LOCAL_DATE = r"^(\d\d?)[./-](\d\d?)[./-](\d\d(?:\d\d)?)\b"
 _DAYS = ("%Y-%m-%d", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
@@ -43,27 +44,29 @@ def _milliseconds(order: DateOrder | None) -> str:
     END"""
 
 
-def _load(file: Reading, scale: Scale | None, order: DateOrder | None) -> list[Check]:
+def _load(file: Reading, scale: RatingRange | None, order: DateOrder | None) -> list[RowCheck]:
     if file.options.kind == "ratings":
         text = "if(contains(rating, '_'), NULL, replace(rating, ',', '.'))"
         values = {"kind": f"{Kind.RATING.value}::UTINYINT", "value": f"try_cast({text} AS DOUBLE)"}
-        checks = [Check("rating", "value IS NULL OR NOT isfinite(value)", "must be a number")]
+        checks = [RowCheck("rating", "value IS NULL OR NOT isfinite(value)", "must be a number")]
         if file.source.separator != ";":
             fails = r"contains(rating, ',') AND regexp_full_match(rating, '-?[1-9]\d*,\d{3}')"
-            checks += [Check("rating", fails, "could be thousands or decimals; drop the comma")]
+            checks += [RowCheck("rating", fails, "could be thousands or decimals; drop the comma")]
         if scale:
             fails = f"value NOT BETWEEN '{scale[0]}'::DOUBLE AND '{scale[1]}'::DOUBLE"
-            checks += [Check("rating", fails, f"is outside the scale {scale[0]:g} to {scale[1]:g}")]
+            checks += [
+                RowCheck("rating", fails, f"is outside the scale {scale[0]:g} to {scale[1]:g}")
+            ]
     else:
         kinds = " ".join(f"WHEN '{name}' THEN {kind.value}" for name, kind in EVENT_KINDS.items())
         name = f"lower(coalesce(type, '{file.options.event_type or ''}'))"
         values = {"kind": f"(CASE {name} {kinds} END)::UTINYINT", "value": "0::DOUBLE"}
-        checks = [Check("type", "kind IS NULL", f"must be one of {', '.join(EVENT_KINDS)}")]
+        checks = [RowCheck("type", "kind IS NULL", f"must be one of {', '.join(EVENT_KINDS)}")]
     future = "is more than a day ahead; Unix times must be in seconds or milliseconds"
     checks += [
-        Check("time", "ms IS NULL", "must be Unix seconds or milliseconds, or ISO 8601"),
-        Check("time", f"ms < {UNDATED}", "must not be before 1970"),
-        Check("time", f"ms > {now_ms() + MOST_AHEAD_MS}", future),
+        RowCheck("time", "ms IS NULL", "must be Unix seconds or milliseconds, or ISO 8601"),
+        RowCheck("time", f"ms < {UNDATED}", "must not be before 1970"),
+        RowCheck("time", f"ms > {now_ms() + MAX_AHEAD_MS}", future),
     ]
     times = {"ms": _milliseconds(order), "day_number": f"{_NUMBER} {_DAY_NUMBERS}"}
     return file.load(values | times, checks)
@@ -85,7 +88,7 @@ def _date_order(file: Reading) -> DateOrder | None:
     return "dmy" if first > 12 else "mdy"
 
 
-def _scale_advice(file: Reading, scale: Scale) -> str:
+def _scale_advice(file: Reading, scale: RatingRange) -> str:
     low, high = file.one("SELECT min(value), max(value) FROM rows WHERE isfinite(value)")
     if low is None or scale[0] <= low <= high <= scale[1]:
         return ""
@@ -95,7 +98,7 @@ def _scale_advice(file: Reading, scale: Scale) -> str:
     )
 
 
-def check_feedback(file: Reading, scale: Scale | None) -> None:
+def check_feedback(file: Reading, scale: RatingRange | None) -> None:
     """Checks every row, fills in the summary, and leaves the valid rows in the table `sorted`."""
     summary = file.summary
     checks = _load(file, scale, file.options.date_order)
@@ -161,3 +164,35 @@ def feedback_batches(file: Reading, size: Callable[[], int]) -> Iterator[Batch]:
                 values[kept],
                 times[kept],
             )
+
+
+def read_training_files(paths: Sequence[Path], options: ReadOptions) -> list[TrainingData]:
+    """For `evaluate`: one for each path, with users and items numbered alike. Any scale will do."""
+    if options.kind == "items":
+        raise InvalidInput("Models are compared on ratings or events, not on items.")
+    users: dict[str, int] = {}
+    items: dict[str, int] = {}
+    files = []
+    for path in paths:
+        with reading(path, options) as file:
+            check_feedback(file, scale=None)
+            parts = [
+                (
+                    _numbers(batch.user_ids, users)[batch.users],
+                    _numbers(batch.item_ids, items)[batch.items],
+                    batch.kinds,
+                    batch.values.astype(np.float32),
+                    to_seconds(batch.times),
+                )
+                for batch in feedback_batches(file, lambda: _BATCH_ROWS)
+            ]
+        files.append([np.concatenate(column) for column in zip(*parts, strict=True)])
+    no_tags = [()] * len(items)
+    return [
+        replace(TrainingData.of(who, History.of(*rows), no_tags), user_count=len(users))
+        for who, *rows in files
+    ]
+
+
+def _numbers(ids: Sequence[str], numbers: dict[str, int]) -> Ints:
+    return np.array([numbers.setdefault(one, len(numbers)) for one in ids], np.int32)

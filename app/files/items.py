@@ -5,12 +5,11 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, cast
 
-from app.data.fields import CONTROL_CHARACTERS, MOST_ID_BYTES, MOST_TAGS, MOST_TITLE_LENGTH
+from app.data.fields import CONTROL_CHARACTERS, MAX_ID_BYTES, MAX_TAGS, MAX_TITLE_LENGTH
 from app.data.items import ItemUpdate
-from app.files.escape import TAG_SEPARATORS
-from app.files.reader import Check, Reading
-from app.files.summary import PREVIEW_ROWS
-from app.files.writer import FIELDS
+from app.files.options import PREVIEW_ROWS
+from app.files.reader import Reading, RowCheck
+from app.files.writer import FIELDS, TAG_SEPARATORS
 
 # `deleted: false` is left out, because no file brings a deleted item back.
 _VALID = """SELECT item, name, tag_list, is_available, nullif(is_deleted, false)
@@ -30,7 +29,7 @@ def check_items(file: Reading) -> None:
     used = file.one(f"SELECT {found} FROM cells WHERE {_LISTED} IS NULL")
     separator = TAG_SEPARATORS[used.index(True) if True in used else 0]
     split = f"[trim(tag) FOR tag IN string_split(tags, '{separator}')]"
-    bad_tag = f"strlen(tag) > {MOST_ID_BYTES} OR regexp_matches(tag, '{CONTROL_CHARACTERS}')"
+    bad_tag = f"strlen(tag) > {MAX_ID_BYTES} OR regexp_matches(tag, '{CONTROL_CHARACTERS}')"
     checks = file.load(
         {
             "name": "title",
@@ -39,20 +38,20 @@ def check_items(file: Reading) -> None:
             "is_deleted": "try_cast(deleted AS BOOLEAN)",
         },
         [
-            Check(
+            RowCheck(
                 "title",
-                f"length(title) > {MOST_TITLE_LENGTH} OR contains(title, chr(0))",
-                f"must be at most {MOST_TITLE_LENGTH} characters, with no NUL",
+                f"length(title) > {MAX_TITLE_LENGTH} OR contains(title, chr(0))",
+                f"must be at most {MAX_TITLE_LENGTH} characters, with no NUL",
             ),
-            Check(
+            RowCheck(
                 "tags",
-                f"len(tag_list) > {MOST_TAGS} OR len([tag FOR tag IN tag_list IF {bad_tag}]) > 0 "
+                f"len(tag_list) > {MAX_TAGS} OR len([tag FOR tag IN tag_list IF {bad_tag}]) > 0 "
                 f"OR regexp_matches(tags, '{_NESTED}')",
-                f"must be at most {MOST_TAGS} plain tags, each of at most {MOST_ID_BYTES} bytes "
+                f"must be at most {MAX_TAGS} plain tags, each of at most {MAX_ID_BYTES} bytes "
                 "with no control characters",
             ),
             *(
-                Check(role, f"{role} NOTNULL AND is_{role} IS NULL", "must be true or false")
+                RowCheck(role, f"{role} NOTNULL AND is_{role} IS NULL", "must be true or false")
                 for role in ("available", "deleted")
             ),
         ],

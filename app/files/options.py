@@ -1,15 +1,18 @@
-"""What a user may say about a file. Light to import, so that the commands can name its types."""
+"""What a user may say about a file, and the summary of how it was then understood."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from app.data.feedback import EventType
+
 FileKind = Literal["ratings", "events", "items"]
-EventType = Literal["view", "click", "purchase", "dismiss"]
 DateOrder = Literal["dmy", "mdy"]
 ExportFormat = Literal["csv", "jsonl"]
 
 STANDARD_STREAM = Path("-")
+MAX_INVALID_ROWS_LISTED = 1000
+PREVIEW_ROWS = 5
 
 HELP = {
     "columns": "Which column is which: by name or number (user=customer,item=2), "
@@ -34,3 +37,34 @@ class ReadOptions:
     date_order: DateOrder | None = None
     keep_ids: bool = False
     skip_invalid: bool = False
+
+
+@dataclass
+class InvalidRow:
+    location: str
+    message: str
+
+
+@dataclass
+class Summary:
+    """Each row `received` is `invalid`, `repeated` later, `outdated` by the store, or `stored`."""
+
+    kind: FileKind
+    format: str
+    encoding: str | None
+    header_line: int | None
+    columns: dict[str, str]
+    ignored_columns: list[str]
+    dry_run: bool = False
+    received: int = 0
+    invalid: int = 0
+    repeated: int = 0
+    outdated: int = 0
+    stored: int = 0
+    users: int = 0
+    items: int = 0
+    undated: int = 0
+    rating_range: tuple[float, float] | None = None
+    time_range: tuple[str, str] | None = None
+    preview: list[dict[str, str | float | bool | list[str] | None]] = field(default_factory=list)
+    problems: list[InvalidRow] = field(default_factory=list)

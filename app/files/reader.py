@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import duckdb
 
 from app.data.errors import InvalidInput, Problem
-from app.data.fields import CONTROL_CHARACTERS, MOST_ID_BYTES
-from app.files.escape import SCIENTIFIC, WHOLE_FLOAT
-from app.files.options import ReadOptions
+from app.data.fields import CONTROL_CHARACTERS, MAX_ID_BYTES
+from app.files.options import MAX_INVALID_ROWS_LISTED, InvalidRow, ReadOptions, Summary
 from app.files.source import Source, literal, open_source
 from app.files.spool import spool
-from app.files.summary import MOST_LISTED, InvalidRow, Summary
+from app.files.writer import SCIENTIFIC, WHOLE_FLOAT
 
 # Past the limit, DuckDB works on disk. Each thread needs a share of it.
 _DUCKDB = {"memory_limit": "650MB", "threads": "2", "autoinstall_known_extensions": "false"}
@@ -28,7 +27,7 @@ _UNREADABLE = (
 )
 
 
-class Check(NamedTuple):
+class RowCheck(NamedTuple):
     role: str | None
     fails: str  # SQL over the view `cells`
     message: str
@@ -46,7 +45,7 @@ class Reading:
     def one(self, query: str) -> tuple[Any, ...]:
         return self.db.execute(query).fetchall()[0]
 
-    def load(self, values: Mapping[str, str], checks: Sequence[Check]) -> list[Check]:
+    def load(self, values: Mapping[str, str], checks: Sequence[RowCheck]) -> list[RowCheck]:
         """`checks` can use the columns in `values`. Gives all checks, in the order of `fault`."""
         ids = [role for role in ("user", "item") if role in self.source.chosen]
         checks = [*self._row_checks(), *(c for r in ids for c in self._id_checks(r)), *checks]
@@ -76,44 +75,44 @@ class Reading:
                 )
         return checks
 
-    def _row_checks(self) -> Iterator[Check]:
+    def _row_checks(self) -> Iterator[RowCheck]:
         if self.source.separator is None:
-            yield Check(None, "broken", "is not a valid JSON object")
+            yield RowCheck(None, "broken", "is not a valid JSON object")
         else:
             cause = (
                 f"does not have {len(self.source.names)} cells, or has a quote that never closes"
             )
-            yield Check(None, "broken", f"{cause}; quote cells that hold the separator")
+            yield RowCheck(None, "broken", f"{cause}; quote cells that hold the separator")
         if self.source.header_line:
             names = {r: literal(name) for r, name in self.summary.columns.items()}
             same = " AND ".join(f"ltrim(\"{r}\", '\ufeff') = {n}" for r, n in names.items())
             first, name = next(iter(names.items()))
-            yield Check(None, f"ends_with({first}, {name}) AND {same}", "repeats the header")
+            yield RowCheck(None, f"ends_with({first}, {name}) AND {same}", "repeats the header")
 
-    def _id_checks(self, role: str) -> Iterator[Check]:
-        yield Check(role, f"{role} IS NULL", "must hold an id")
-        yield Check(
+    def _id_checks(self, role: str) -> Iterator[RowCheck]:
+        yield RowCheck(role, f"{role} IS NULL", "must hold an id")
+        yield RowCheck(
             role,
-            f"strlen({role}) > {MOST_ID_BYTES} OR {role} IN ('.', '..') "
+            f"strlen({role}) > {MAX_ID_BYTES} OR {role} IN ('.', '..') "
             f"OR regexp_matches({role}, '{CONTROL_CHARACTERS}')",
-            f"must be at most {MOST_ID_BYTES} bytes, with no control characters, and not . or ..",
+            f"must be at most {MAX_ID_BYTES} bytes, with no control characters, and not . or ..",
         )
         if self.source.format.startswith("JSON"):
             fails = f"NOT regexp_matches(raw_{role}, '^[\"0-9-]')"
-            yield Check(role, fails, "must be a string or an integer")
+            yield RowCheck(role, fails, "must be a string or an integer")
         if not self.options.keep_ids:
-            yield Check(
+            yield RowCheck(
                 role,
                 f"contains(raw_{role}, '+') AND regexp_full_match(raw_{role}, '{SCIENTIFIC}')",
                 "looks rounded by a spreadsheet; save the column as text, or add --keep-ids",
             )
 
-    def settle(self, checks: Sequence[Check], advice: str = "") -> None:
+    def settle(self, checks: Sequence[RowCheck], advice: str = "") -> None:
         """Lists the invalid rows, and refuses the file for them unless they may be skipped."""
         summary = self.summary
         (summary.invalid,) = self.one("SELECT count(fault) FROM rows")
         query = "SELECT n, fault, cell[:60] FROM rows WHERE fault NOTNULL ORDER BY n LIMIT ?"
-        faulty = self.db.execute(query, [MOST_LISTED]).fetchall()
+        faulty = self.db.execute(query, [MAX_INVALID_ROWS_LISTED]).fetchall()
         places = self.source.locate({n for n, _, _ in faulty})
         for n, fault, cell in faulty:
             role, _, message = checks[fault]
@@ -137,7 +136,7 @@ class Reading:
 
 @contextmanager
 def reading(
-    path: Path, options: ReadOptions, most_bytes: float = math.inf, scratch: str | None = None
+    path: Path, options: ReadOptions, max_bytes: float = math.inf, scratch: str | None = None
 ) -> Iterator[Reading]:
     """Works in a temporary folder, which goes inside `scratch` if that is given."""
     if options.event_type and options.kind != "events":
@@ -145,7 +144,7 @@ def reading(
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="predilect-", dir=scratch)))
         try:
-            spooled = spool(path, folder, most_bytes)
+            spooled = spool(path, folder, max_bytes)
         except OSError as error:
             raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
         db = duckdb.connect(config={**_DUCKDB, "temp_directory": str(folder / "spill")})

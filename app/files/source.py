@@ -15,12 +15,12 @@ from duckdb import DuckDBPyConnection
 from app.data.errors import InvalidInput
 from app.files.columns import ROLES, choose_columns
 from app.files.delimited import find_layout, tidy, unix_lines
-from app.files.escape import NEEDS_ESCAPE
 from app.files.options import ReadOptions
 from app.files.spool import choose_encoding, starts_with, text_blocks
+from app.files.writer import NEEDS_ESCAPE
 
 _HEAD = 60_000
-_MOST_KEYS = 1000
+_MAX_KEYS = 1000
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _json(
     shape = "'newline_delimited', ignore_errors = true" if by_line else "'auto'"
     objects = f"read_json_objects({literal(path)}, format = {shape})"
     # A key may first appear in the last row.
-    keys = f"SELECT DISTINCT unnest(json_keys(json)) FROM {objects} ORDER BY 1 LIMIT {_MOST_KEYS}"
+    keys = f"SELECT DISTINCT unnest(json_keys(json)) FROM {objects} ORDER BY 1 LIMIT {_MAX_KEYS}"
     names = [name for (name,) in db.execute(keys).fetchall()]
     if not names:
         raise InvalidInput("The file has no rows. Each row must be a valid JSON object.")

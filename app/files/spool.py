@@ -2,40 +2,39 @@
 
 import codecs
 import gzip
-import math
-import os
 import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
-from charset_normalizer import from_bytes
+import chardet
 
 from app.data.errors import InvalidInput, TooLarge
 from app.files.options import STANDARD_STREAM
 
 BLOCK = 1 << 20
-_SAMPLE = 1 << 16
+_ENCODING_BYTES = 1 << 26  # the start of the file, which decides its encoding
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
+_CYRILLIC = "cp1251"
 _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def spool(given: Path, folder: Path, most_bytes: float) -> Path:
+def spool(given: Path, folder: Path, max_bytes: float) -> Path:
     """The bytes in `folder`, unpacked. A pipe is copied there, and a file is linked."""
     path = folder / "bytes"
     if given != STANDARD_STREAM and given.is_file():
         path.symlink_to(given.resolve())
     else:
         with sys.stdin.buffer if given == STANDARD_STREAM else given.open("rb") as stream:
-            _copy(stream.read, path, most_bytes)
+            _copy(stream.read, path, max_bytes)
     if starts_with(path, _GZIP):
         try:
             with gzip.open(path) as stream:
                 path = folder / "unpacked"
-                _copy(stream.read, path, most_bytes)
+                _copy(stream.read, path, max_bytes)
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise InvalidInput("The gzip file is damaged or cut short. Copy it again.") from None
     if starts_with(path, *_WORKBOOKS):
@@ -48,48 +47,26 @@ def starts_with(path: Path, *signatures: bytes) -> bool:
         return file.read(4).startswith(signatures)
 
 
-def _copy(read: Callable[[int], bytes], path: Path, most_bytes: float) -> None:
+def _copy(read: Callable[[int], bytes], path: Path, max_bytes: float) -> None:
     with path.open("xb") as copy:
         while block := read(BLOCK):
-            if copy.tell() + len(block) > most_bytes:
+            if copy.tell() + len(block) > max_bytes:
                 raise TooLarge(
-                    f"The file unpacks to more than {most_bytes:,} bytes. "
+                    f"The file unpacks to more than {max_bytes:,} bytes. "
                     "Split it, or use `predilect import`."
                 )
             copy.write(block)
 
 
-def _whole_words(file: BinaryIO) -> bytes:
-    """A block that ends before a space or punctuation, and so splits no character."""
-    block, ahead = file.read(BLOCK), file.read(_SAMPLE)
-    rest = re.split(rb"[\0-/]", ahead, maxsplit=1)[0]
-    file.seek(len(rest) - len(ahead), os.SEEK_CUR)
-    return block + rest
-
-
 def choose_encoding(path: Path) -> str:
-    sample = bytearray()
+    """Lines of plain ASCII are left out, since they would drown out the few that differ."""
     with path.open("rb") as file:
-        head = file.read(1024)
-        if head.count(0) > len(head) / 10:
-            sample += head[: (head.rfind(0) | 1) + 1]  # ends on a whole character
-            candidates = ["utf_16", "utf_16_le", "utf_16_be"]
-        else:
-            # Only lines beyond ASCII tell these apart, and the first may come late.
-            candidates = ["utf_8", "cp1252", "gb18030"]
-            file.seek(0)
-            while len(sample) < _SAMPLE and (block := _whole_words(file)):
-                if not block.isascii():
-                    sample += b"".join(x for x in block.splitlines(True) if not x.isascii())
-    matches = from_bytes(sample, cp_isolation=candidates, threshold=math.inf)
-    # Text that is valid UTF-8 is never so by chance, however odd it looks.
-    ranked = [(m.encoding != "utf_8", m.chaos, m.encoding) for m in matches]
-    if not ranked or min(ranked)[:2] > (True, 1):
-        raise InvalidInput(
-            "The file is not text in UTF-8, UTF-16, Windows-1252 or GBK. "
-            "Name its encoding with --encoding."
-        )
-    return codecs.lookup(min(ranked)[2]).name
+        telling_lines = re.sub(rb"(?m)^[\t-~]*\n", b"", file.read(_ENCODING_BYTES))
+    found = chardet.detect(telling_lines, include_encodings=[*_ENCODINGS, _CYRILLIC])["encoding"]
+    encoding = codecs.lookup(found or "utf-8").name
+    if encoding == _CYRILLIC:  # too often confused with cp1252 to go by
+        raise InvalidInput("The file may not be in UTF-8 or Windows-1252. Name it with --encoding.")
+    return encoding
 
 
 def text_blocks(path: Path, encoding: str) -> Iterator[str]:

@@ -1,4 +1,8 @@
-"""Rows as CSV or JSON Lines that the reader gives back unchanged."""
+"""Rows as CSV or JSON Lines that the reader gives back unchanged.
+
+In CSV, a leading apostrophe keeps a cell as text. The patterns for that mean the same to Python
+and to DuckDB, which takes the apostrophe off again.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,13 +14,23 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from app.data.arrays import Longs
+from app.data.aliases import Longs
 from app.data.batch import UNDATED, Batch
 from app.data.feedback import Kind
 from app.data.fields import format_time
 from app.data.items import Item
-from app.files.escape import TAG_SEPARATORS, escape
 from app.files.options import ExportFormat, FileKind
+
+# A column of tags is split on the first of these that it holds anywhere.
+TAG_SEPARATORS = "|;,"
+
+# What a spreadsheet makes of 12 and of an ISBN. An export escapes real ids of these forms.
+WHOLE_FLOAT = r"[0-9]+[.,]0+"
+SCIENTIFIC = r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+"
+
+# Text that already looks escaped is escaped again, so exactly one apostrophe always comes off.
+NEEDS_ESCAPE = rf"'*(?: *[=+\-@\t\r\n]|(?:{WHOLE_FLOAT}|{SCIENTIFIC})$)"
+_needs_escape = re.compile(NEEDS_ESCAPE.replace("$", r"\Z")).match
 
 FIELDS = {
     "ratings": ("user_id", "item_id", "rating", "timestamp"),
@@ -39,7 +53,7 @@ def _csv(value: object) -> str:
         value = _json(value) if any(map(_needs_list, value)) else TAG_SEPARATORS[0].join(value)
     if not isinstance(value, str):
         return "" if value is None else _json(value)
-    text = escape(value)
+    text = "'" + value if _needs_escape(value) else value
     return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text
 
 

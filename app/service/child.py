@@ -12,13 +12,13 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
-from app.data.collector import collect_less_often
+from app.data.aliases import Progress, quiet
 from app.data.errors import PredilectError
-from app.data.progress import Progress, quiet
+from app.service.process import collect_less_often
 
 Result = TypeVar("Result")
 
-_NICENESS = 10
+_NICENESS = 10  # so that requests get the CPU first
 
 
 async def run_in_child(

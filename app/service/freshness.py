@@ -21,17 +21,19 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from app.data.errors import BadSnapshot, NotFound, Unavailable
 from app.data.feedback import DEFAULT_SCALE
-from app.scoring.catalogue import Catalogue
-from app.scoring.recommender import Profile, Recommender
-from app.scoring.snapshot import Snapshot
-from app.scoring.untrained import empty_snapshot, mean_ratings, popular_items, warm_up
-from app.service.access import Access, Grouper
+from app.data.items import Totals
+from app.lists.catalogue import Catalogue
+from app.lists.fallback import empty_snapshot, fallback_snapshot
+from app.lists.recommender import Profile, Recommender, compile_kernels
+from app.service.async_store import AsyncStore, Batcher
 from app.service.profiles import ProfileCache
 from app.store import items, versions
 from app.store.database import Store
-from app.store.scale import read_scale
+from app.store.state import read_scale
 from app.store.users import Revisions, User, look_up
 from app.store.versions import VersionId
 
@@ -40,7 +42,7 @@ log = logging.getLogger(__name__)
 _MAX_WAITING_USERS = 20_000_000
 # Each of these sizes takes a few milliseconds, which is as long as other requests should wait.
 _MAX_INLINE_USERS = 500
-_ITEMS_A_STEP = 1000
+_ITEMS_PER_STEP = 1000
 _MAX_ITEMS_FOR_FRESH_FALLBACK = 20_000
 
 
@@ -63,12 +65,12 @@ class _Model(NamedTuple):
 
 
 class Freshness:
-    def __init__(self, access: Access) -> None:
-        self._access = access
+    def __init__(self, store: AsyncStore) -> None:
+        self._store = store
         # Postgres is never waited for on the event loop.
-        max_inline = _MAX_INLINE_USERS if access.store.file else -1
-        self._lookups = Grouper(access, _look_up, _MAX_WAITING_USERS, max_inline)
-        self._profiles = ProfileCache(access)
+        max_inline = _MAX_INLINE_USERS if store.blocking.file else -1
+        self._lookups = Batcher(store, _look_up, _MAX_WAITING_USERS, max_inline)
+        self._profiles = ProfileCache(store)
         self._model = _Model(Recommender(empty_snapshot(), Catalogue()))
         self._is_loaded = False
         self._erasures = 0
@@ -107,7 +109,7 @@ class Freshness:
         if not self._is_loaded or revisions.catalogue_revision != self._catalogue.revision:
             await self._update_catalogue()
         async with self._version_lock:
-            while await self._access.call(versions.read_active) != self._model.version:
+            while await self._store.call(versions.read_active) != self._model.version:
                 load = partial(self._load_active, self._catalogue)
                 await self._swap_in(partial(self._in_version_thread, load))
         if self._fallback_is_outdated(revisions):
@@ -139,15 +141,15 @@ class Freshness:
     async def _apply_changes(self) -> bool:
         """False if the database has lost writes that this copy holds, as after a failover."""
         recommender, catalogue = self._model.recommender, self._catalogue
-        read = partial(items.changed_items, self._access.store, catalogue.revision)
-        changes = await self._access.run(self._catalogue_thread, read)
+        read = partial(items.changed_items, self._store.blocking, catalogue.revision)
+        changes = await self._store.run(self._catalogue_thread, read)
         if not catalogue.leads_to(changes):
             log.warning("The database was restored or replaced, so everything is loaded again")
             return False
         if changes.items and changes.items[-1].key >= len(catalogue):
             await asyncio.to_thread(recommender.reserve, changes.items[-1].key + 1)
-        for start in range(0, len(changes.items), _ITEMS_A_STEP):
-            recommender.follow(catalogue.apply(changes.items[start : start + _ITEMS_A_STEP]))
+        for start in range(0, len(changes.items), _ITEMS_PER_STEP):
+            recommender.follow(catalogue.apply(changes.items[start : start + _ITEMS_PER_STEP]))
             await asyncio.sleep(0)
         catalogue.revision, catalogue.checksum = changes.revision, changes.checksum
         return True
@@ -165,8 +167,8 @@ class Freshness:
                 return  # a reload or a new version has overtaken it
             await asyncio.to_thread(model.recommender.reserve, len(catalogue))
             changed = catalogue.changed_since(revision)
-            for start in range(0, len(changed), _ITEMS_A_STEP):
-                model.recommender.follow(changed[start : start + _ITEMS_A_STEP])
+            for start in range(0, len(changed), _ITEMS_PER_STEP):
+                model.recommender.follow(changed[start : start + _ITEMS_PER_STEP])
                 await asyncio.sleep(0)
             self._model = model
 
@@ -187,8 +189,8 @@ class Freshness:
         async with self._fallback_lock:
             if self._fallback_read_at < asked_at and self._fallback_is_outdated(revisions):
                 began = time.monotonic()
-                build = partial(_with_fallback, self._access.store, self._model)
-                await self._swap_in(partial(self._access.run, self._fallback_thread, build))
+                build = partial(_with_fallback, self._store.blocking, self._model)
+                await self._swap_in(partial(self._store.run, self._fallback_thread, build))
                 self._fallback_read_at = began
 
     async def _in_version_thread(self, load: Callable[[], _Model]) -> _Model:
@@ -196,15 +198,15 @@ class Freshness:
         return await asyncio.get_running_loop().run_in_executor(self._version_thread, load)
 
     def _load_everything(self) -> _Model:
-        changes = items.changed_items(self._access.store, since=0)
+        changes = items.changed_items(self._store.blocking, since=0)
         catalogue = Catalogue(changes.items)
         catalogue.revision, catalogue.checksum = changes.revision, changes.checksum
-        warm_up()
+        compile_kernels(fallback_snapshot(Totals(*np.ones((3, 3))), DEFAULT_SCALE))
         return self._load_active(catalogue)
 
     def _load_active(self, catalogue: Catalogue) -> _Model:
         """A version that cannot be read is set aside, which makes the last good one active."""
-        store = self._access.store
+        store = self._store.blocking
         while version := versions.read_active(store):
             try:
                 snapshot = versions.load(store, version.number)
@@ -212,7 +214,7 @@ class Freshness:
                 log.error("Version %d cannot be served. %s", version.number, error.detail)
                 versions.reject(store, version.number, error.detail)
             else:
-                warm_up(snapshot)
+                compile_kernels(snapshot)
                 recommender = Recommender(snapshot, catalogue)
                 log.info("Serving version %d", version.number)
                 return _Model(recommender, version, snapshot.ratings is not None)
@@ -224,13 +226,12 @@ def _with_fallback(store: Store, model: _Model) -> _Model:
     revisions, _ = look_up(store, [])
     totals = items.read_totals(store)
     scale = read_scale(store) or DEFAULT_SCALE
-    ratings = mean_ratings(totals.rating_counts, totals.rating_sums, scale)
+    fallback = fallback_snapshot(totals, scale)
     recommender = model.recommender
     if model.version is None:
-        ranker = popular_items(ratings, totals.rating_counts, totals.event_counts)
-        recommender = Recommender(Snapshot(ratings, ranker), recommender.catalogue)
-    elif ratings:
-        recommender = recommender.with_ratings(ratings)
+        recommender = Recommender(fallback, recommender.catalogue)
+    elif fallback.ratings:
+        recommender = recommender.with_ratings(fallback.ratings)
     return model._replace(recommender=recommender, fallback_revision=revisions.revision)
 
 

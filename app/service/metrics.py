@@ -18,7 +18,6 @@ from app.store.database import Store
 from app.store.lease import read_status
 from app.store.versions import list_versions
 
-disable_created_metrics()  # type: ignore[no-untyped-call]
 _REGISTRY = CollectorRegistry()
 
 REQUEST_SECONDS = Histogram(
@@ -63,6 +62,7 @@ def read_model_metrics(store: Store) -> list[Metric]:
 
 
 def render(model_metrics: list[Metric]) -> bytes:
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     counted: Any = _REGISTRY
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         counted = multiprocess.MultiProcessCollector(None)  # type: ignore[no-untyped-call]

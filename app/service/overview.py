@@ -4,9 +4,9 @@ from pydantic import BaseModel, Field
 
 from app.data.feedback import RatingRange
 from app.data.fields import format_time
-from app.service.details import DataCounts, Details
 from app.store import lease, versions
 from app.store.database import Store
+from app.training.details import DataCounts, Details
 
 
 class VersionInfo(Details):

@@ -7,20 +7,20 @@ from typing import NamedTuple
 from cachetools import FIFOCache
 
 from app.data.feedback import NO_HISTORY, History
-from app.scoring.recommender import Profile, Recommender
+from app.lists.recommender import Profile, Recommender
 from app.service import metrics
-from app.service.access import Access, Grouper
+from app.service.async_store import AsyncStore, Batcher
 from app.store.database import Store
 from app.store.histories import read_histories
 from app.store.users import User
 
 CACHE_BYTES = 128 * 2**20
 # The measured size of a cached profile.
-_BYTES_A_USER, _BYTES_A_ROW = 4000, 30
+_BYTES_PER_USER, _BYTES_PER_ROW = 4000, 30
 _MAX_WAITING_ROWS = 20_000_000
 # More rows than this take milliseconds, and so go to a thread where they stall no other request.
 _MAX_INLINE_ROWS = 15_000
-_ROWS_A_FOLD = 100  # folding a user in at all costs about as much as this many rows
+_ROWS_PER_FOLD = 100  # folding a user in at all costs about as much as this many rows
 
 
 class _Cached(NamedTuple):
@@ -29,13 +29,13 @@ class _Cached(NamedTuple):
 
 
 class ProfileCache:
-    """An entry is used only while the user's revision and the recommender's stamp match it."""
+    """An entry is used only while the user's revision and the recommender's generation match it."""
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, store: AsyncStore) -> None:
         # Postgres is never waited for on the event loop.
-        max_inline = _MAX_INLINE_ROWS if access.store.file else -1
-        self._short_reads = Grouper(access, _read, _MAX_WAITING_ROWS, max_inline)
-        self._long_reads = Grouper(access, _read, _MAX_WAITING_ROWS)
+        max_inline = _MAX_INLINE_ROWS if store.blocking.file else -1
+        self._short_reads = Batcher(store, _read, _MAX_WAITING_ROWS, max_inline)
+        self._long_reads = Batcher(store, _read, _MAX_WAITING_ROWS)
         self._entries: FIFOCache[str, _Cached] = FIFOCache(CACHE_BYTES, _size)
 
     def clear(self) -> None:
@@ -56,7 +56,7 @@ class ProfileCache:
             entry = entries.get(id)
             if entry is None or entry.user_revision != user.revision:
                 to_read[id] = user
-            elif entry.profile.stamp is not recommender.stamp:
+            elif entry.profile.generation is not recommender.generation:
                 to_fold[id] = entry.profile.history
             else:
                 profiles[id] = entry.profile
@@ -73,7 +73,7 @@ class ProfileCache:
                 entry = _Cached(users[id].revision, profile)
                 if _size(entry) < CACHE_BYTES:
                     entries[id] = entry
-        return [profiles.get(id, recommender.nobody) for id in user_ids]
+        return [profiles.get(id, recommender.unknown_user) for id in user_ids]
 
     async def last_known(self, recommender: Recommender, user_ids: Sequence[str]) -> list[Profile]:
         """For when the database is down: from cached histories, or else from empty ones."""
@@ -92,12 +92,12 @@ async def fold(recommender: Recommender, histories: list[History]) -> list[Profi
     def fold_all() -> list[Profile]:
         return [recommender.profile(history) for history in histories]
 
-    rows = sum(len(history.items) + _ROWS_A_FOLD for history in histories)
+    rows = sum(len(history.items) + _ROWS_PER_FOLD for history in histories)
     return fold_all() if rows <= _MAX_INLINE_ROWS else await asyncio.to_thread(fold_all)
 
 
 def _size(entry: _Cached) -> int:
-    return _BYTES_A_USER + _BYTES_A_ROW * len(entry.profile.history.items)
+    return _BYTES_PER_USER + _BYTES_PER_ROW * len(entry.profile.history.items)
 
 
 def _read(store: Store, requests: list[Iterable[User]]) -> list[dict[int, History]]:

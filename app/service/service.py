@@ -1,49 +1,47 @@
 """The parts of a running server, and the background work that keeps them current."""
 
 import asyncio
-import gc
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 
-from app.data.errors import Unavailable
-from app.service.access import Access
+from app.data.errors import BadSnapshot, Unavailable
+from app.service.async_store import AsyncStore
 from app.service.freshness import Freshness
-from app.service.ingest import Ingest
+from app.service.metrics import read_model_metrics, render
+from app.service.overview import Overview, VersionInfo, read_overview, read_versions
+from app.service.process import stop_collecting_what_is_loaded
+from app.service.records import Records
 from app.service.serving import Serving
 from app.service.trainer import Trainer
 from app.settings import Settings
 from app.store import feedback, versions
-from app.store.database import Store
+from app.store.database import connect
 from app.store.users import look_up
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.25
-_SILENCE_SECONDS = 3.0
-_START_SECONDS = 60
-_EXPIRY_SECONDS = 600
+_POLL_SECONDS = 0.25  # between the rounds of each background step
+_START_SECONDS = 60  # how long a request waits for a starting server
+_EXPIRY_SECONDS = 600  # between looks for expired versions
 
 
 class Service:
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.access = Access(store)
-        self.freshness = Freshness(self.access)
-        self.serving = Serving(self.freshness)
-        self.ingest = Ingest(self.access)
-        self.is_read_only = False
-        self.trainer = Trainer(self.access, settings)
+        self._store = AsyncStore(connect(settings.database_url))
+        self._freshness = Freshness(self._store)
+        self.serving = Serving(self._freshness)
+        self.records = Records(self._store)
+        self.trainer = Trainer(self._store, settings)
         self.started = asyncio.Event()
-        self._probe = ThreadPoolExecutor(1, "probe")
         self._scrubbed_erasures = 0
         self._expire_after = 0.0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        steps = self._check_database, self._follow, self._tidy, self._train
+        steps = self._store.probe, self._follow, self._tidy, self.trainer.keep_training
         tasks = [asyncio.create_task(_repeat(step)) for step in steps]
         try:
             yield
@@ -51,6 +49,7 @@ class Service:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
+            self._store.blocking.close()
 
     async def wait_until_started(self) -> None:
         try:
@@ -59,54 +58,56 @@ class Service:
         except TimeoutError:
             raise Unavailable("The model is still loading. Try again shortly.") from None
 
+    def check_ready(self) -> None:
+        if self._store.outage:
+            raise Unavailable("The database is down. Reads are degraded, and writes are refused.")
+        if self._store.is_read_only:
+            raise Unavailable("The database is read-only. Reads go on, and writes are refused.")
+        if not self.started.is_set():
+            raise Unavailable("The model is still loading. Try again shortly.")
+
+    async def overview(self) -> Overview:
+        await self.refresh()
+        return await self._store.call(read_overview, self.records.rating_scale)
+
+    async def versions(self) -> list[VersionInfo]:
+        return await self._store.call(read_versions)
+
+    async def pin(self, version: int) -> None:
+        await self._store.call(versions.pin, version)
+        if await self.refresh() != version:
+            raise BadSnapshot("That version could not be loaded. GET /model/versions says why.")
+
+    async def unpin(self) -> None:
+        await self._store.call(versions.unpin)
+        await self.refresh()
+
+    async def metrics(self) -> bytes:
+        with suppress(Unavailable):
+            return render(await self._store.call(read_model_metrics))
+        return render([])
+
     async def refresh(self) -> int | None:
         """Brings this process level with the database. Gives the version that it then serves."""
-        await self.ingest.refresh_scale()
-        return await self.freshness.refresh()
+        await self.records.refresh_scale()
+        return await self._freshness.refresh()
 
     async def _follow(self) -> None:
         await self.refresh()
         if not self.started.is_set():
-            gc.freeze()  # what is loaded by now stays, so no collection need look at it
+            stop_collecting_what_is_loaded()
             self.started.set()
             log.info("Ready")
 
-    async def _train(self) -> None:
-        await self.trainer.keep_training()
-
-    async def _check_database(self) -> None:
-        probe = asyncio.wrap_future(self._probe.submit(_probe, self.access.store))
-        if not (await asyncio.wait([probe], timeout=_SILENCE_SECONDS))[0]:
-            self._went_down("The database does not answer. Check it, then try again.")
-        try:
-            self.is_read_only = await probe
-        except Unavailable as error:
-            self._went_down(error.detail)
-        else:
-            if self.access.outage:
-                log.info("The database is back")
-            self.access.outage = None
-
-    def _went_down(self, reason: str) -> None:
-        if not self.access.outage:
-            log.error("%s", reason)
-        self.access.went_down(reason)
-
     async def _tidy(self) -> None:
         """Finishes erasures that an export or a crash held up, and expires old versions."""
-        fresh, _ = await self.access.call(look_up, [])
-        if fresh.erasures != self._scrubbed_erasures and await self.access.call(feedback.scrub):
-            self._scrubbed_erasures = fresh.erasures
+        revisions, _ = await self._store.call(look_up, [])
+        if revisions.erasures != self._scrubbed_erasures and await self._store.call(feedback.scrub):
+            self._scrubbed_erasures = revisions.erasures
         if time.monotonic() >= self._expire_after:
             self._expire_after = time.monotonic() + _EXPIRY_SECONDS
-            await self.access.call(versions.expire)
+            await self._store.call(versions.expire)
         await asyncio.sleep(1)
-
-
-def _probe(store: Store) -> bool:
-    """Fails unless the database answers as requests need it to. True if it is read-only."""
-    look_up(store, [])
-    return store.is_read_only()
 
 
 async def _repeat(step: Callable[[], Awaitable[None]]) -> None:

@@ -1,4 +1,4 @@
-"""Predictions and lists for ids: find the profiles, then ask the recommender."""
+"""PredictedRatings and lists for ids: find the profiles, then ask the recommender."""
 
 import asyncio
 from collections.abc import Sequence
@@ -10,15 +10,15 @@ from app.data.batch import FeedbackRow, slots, to_seconds, winners
 from app.data.feedback import History
 from app.data.fields import now_ms
 from app.data.items import Item
-from app.scoring.catalogue import Catalogue
-from app.scoring.ratings import UNKNOWN_ITEM, Estimates
-from app.scoring.recommender import Basis, Listing, ListQuery, Recommender
+from app.lists.catalogue import Catalogue
+from app.lists.recommender import Basis, Listing, ListQuery, Recommender
+from app.ratings.scorer import UNKNOWN_ITEM, Estimates
 from app.service import metrics
 from app.service.freshness import Freshness
 from app.service.profiles import fold
 
 
-class Predictions(NamedTuple):
+class PredictedRatings(NamedTuple):
     estimates: Estimates | None
     bases: list[Basis]
     version: int | None
@@ -41,7 +41,7 @@ class Serving:
 
     async def predict(
         self, user_ids: Sequence[str], item_ids: Sequence[str], times: Sequence[int]
-    ) -> Predictions:
+    ) -> PredictedRatings:
         numbers: dict[str, int] = {}
         users = [numbers.setdefault(id, len(numbers)) for id in user_ids]
         recommender, version, profiles, degraded = await self._freshness.view(list(numbers))
@@ -51,7 +51,7 @@ class Serving:
         seconds = to_seconds(np.array(times, np.int64))
         estimates = recommender.predict(profiles, *pairs, seconds) if users else None
         _count_answers(bases.count("personal"), len(bases))
-        return Predictions(estimates, bases, version, degraded)
+        return PredictedRatings(estimates, bases, version, degraded)
 
     async def recommend(
         self, user_id: str | None, query: ListQuery, inline: Sequence[FeedbackRow] = ()
@@ -76,7 +76,7 @@ class Serving:
     async def search(self, text: str, tags: Sequence[str], page: slice) -> tuple[list[Item], int]:
         """A page of the items with this text in their title and all these tags, and their count."""
         catalogue = (await self._freshness.view()).recommender.catalogue
-        keys = await asyncio.to_thread(catalogue.titled, text, catalogue.listed(tags))
+        keys = await asyncio.to_thread(catalogue.with_title, text, catalogue.with_tags(tags))
         return [catalogue.item(key) for key in keys[page].tolist()], len(keys)
 
 

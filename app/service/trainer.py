@@ -1,32 +1,36 @@
-"""When to train, and watching over a run. Any number of processes do this; the lease picks one."""
+"""When to train, watching over a run, and the run itself. The lease lets one process at a time."""
 
 import asyncio
 import logging
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from app.data.aliases import Progress, quiet
 from app.data.errors import NoData, PredilectError, TrainingFailed, Unavailable
 from app.data.fields import counted
-from app.data.progress import Progress, quiet
-from app.service.access import Access
+from app.kernels.jit import limit_threads
+from app.service.async_store import AsyncStore
 from app.service.child import run_in_child
-from app.service.details import Details
-from app.service.training import train_and_publish
 from app.settings import Settings
 from app.store import lease, versions
+from app.store.database import Store
+from app.store.histories import read_training_data
 from app.store.lease import Lease, Status
+from app.training.details import Details
+from app.training.memory import available_memory, rows_that_fit
 
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 0.5
 _WAIT_POLL_SECONDS = 0.05
-_REPORT_SECONDS = 1.0
+_REPORT_SECONDS = 1.0  # between renewals of the lease, which also report the progress
 # A live trainer renews its lease sooner than this, once a pause or a change of the clock is over.
 _LAPSED_CHECKS = 4
-# So much more data that the model is out of date however new it is.
+# A guess. Data that has grown by this factor ends the rest, since the model is then out of date.
 _GROWTH = 1.5
 
 
@@ -50,8 +54,8 @@ def is_due(status: Status, *, automatic: bool) -> bool:
 
 
 class Trainer:
-    def __init__(self, access: Access, settings: Settings) -> None:
-        self._access = access
+    def __init__(self, store: AsyncStore, settings: Settings) -> None:
+        self._store = store
         self._settings = settings
         self._asked = asyncio.Event()
         self._renewing = ThreadPoolExecutor(1, "lease")  # never behind a queue of requests
@@ -76,9 +80,10 @@ class Trainer:
                     await self._asked.wait()
 
     async def request(self) -> int:
-        if not (await self._access.call(lease.read_status)).rows:
+        """Asks whichever process trains for a run, and gives a ticket for `outcome`."""
+        if not (await self._store.call(lease.read_status)).rows:
             raise NoData
-        ticket = await self._access.call(lease.request_run)
+        ticket = await self._store.call(lease.request_run)
         self._asked.set()
         return ticket
 
@@ -93,7 +98,7 @@ class Trainer:
 
     async def outcome(self, ticket: int) -> Outcome:
         """Waits for the run that answers the ticket, wherever it runs."""
-        while (status := await self._access.call(lease.read_status)).answered < ticket:
+        while (status := await self._store.call(lease.read_status)).answered < ticket:
             await asyncio.sleep(_WAIT_POLL_SECONDS)
         if status.last_error:
             raise TrainingFailed(
@@ -101,7 +106,7 @@ class Trainer:
             )
         if not status.rows_seen:
             raise NoData
-        newest = (await self._access.call(versions.list_versions))[0]
+        newest = (await self._store.call(versions.list_versions))[0]
         if newest.version <= (status.active_version or 0):
             return Outcome(newest.version, True, "It is the newest version.")
         pinned = f"Version {status.active_version} is pinned. DELETE /model/pin releases it."
@@ -109,14 +114,13 @@ class Trainer:
 
     async def _read_status(self) -> Status:
         """Also records the failure of a run whose process died, since nobody else will."""
-        status = await self._access.call(lease.read_status)
+        status = await self._store.call(lease.read_status)
         self._started_at = self._started_at or status.now
         self._lapsed_checks = self._lapsed_checks + 1 if status.has_lapsed else 0
-        if self._lapsed_checks >= _LAPSED_CHECKS and await self._access.call(
-            lease.fail_lapsed, status
-        ):
+        has_died = self._lapsed_checks >= _LAPSED_CHECKS
+        if has_died and await self._store.call(lease.fail_lapsed, status):
             log.error("Training failed. %s", lease.TRAINER_DIED)
-            return await self._access.call(lease.read_status)
+            return await self._store.call(lease.read_status)
         return status
 
     async def _retrain_for_new_settings(self, status: Status) -> bool:
@@ -127,7 +131,7 @@ class Trainer:
         died_lately = status.last_error == lease.TRAINER_DIED and status.is_resting
         if status.last_version == self._last_compared or status.holder or died_lately:
             return False
-        kept = await self._access.call(versions.list_versions)
+        kept = await self._store.call(versions.list_versions)
         newest = next((Details.read(one.details) for one in kept if not one.held_back), None)
         is_outdated = (
             newest is not None
@@ -143,7 +147,7 @@ class Trainer:
 
     async def _run(self, seen: Status, progress: Progress = quiet, asked: bool = False) -> bool:
         """False if another process got the lease."""
-        held = await self._access.call(lease.take, uuid.uuid4().hex, seen, asked=asked)
+        held = await self._store.call(lease.take, uuid.uuid4().hex, seen, asked=asked)
         if held is None:
             return False
         log.info("Training on %s", counted(held.status.rows, "row"))
@@ -154,10 +158,10 @@ class Trainer:
             log.info("There is no data to train on")
         except PredilectError as error:
             log.error("Training failed. %s", error.detail)
-            await self._access.call(lease.fail, held, error.detail)
+            await self._store.call(lease.fail, held, error.detail)
         except asyncio.CancelledError:
             with suppress(Unavailable):
-                await self._access.call(lease.release, held)
+                await self._store.call(lease.release, held)
             raise
         return True
 
@@ -170,21 +174,42 @@ class Trainer:
             latest = stage, done
             progress(stage, done)
 
-        job = run_in_child(
-            train_and_publish,
-            self._access.store,
-            held,
-            self._settings,
-            self._started_at,
-            progress=note,
-        )
-        run = asyncio.ensure_future(job)
+        arguments = self._store.blocking, held, self._settings, self._started_at
+        run = asyncio.ensure_future(run_in_child(train_and_publish, *arguments, progress=note))
         try:
             while not (await asyncio.wait([run], timeout=_REPORT_SECONDS))[0]:
                 with suppress(Unavailable):
-                    renew = partial(lease.renew, self._access.store, held, *latest)
-                    await self._access.run(self._renewing, renew)
+                    renew = partial(lease.renew, self._store.blocking, held, *latest)
+                    await self._store.run(self._renewing, renew)
             return run.result()
         finally:
             run.cancel()
             await asyncio.wait([run])
+
+
+def train_and_publish(
+    store: Store, held: Lease, settings: Settings, trainer_started_at: int, progress: Progress
+) -> int:
+    """The job of the child process: from the database to a published version."""
+    began, began_cpu = time.monotonic(), time.process_time()
+    max_rows = rows_that_fit(available_memory(), held.status.user_count, held.status.item_count)
+    with ThreadPoolExecutor(1) as thread:  # the database works while the models are imported
+        reading = thread.submit(read_training_data, store, progress, max_rows)
+        from app.training.run import describe, train_and_score
+
+        model = settings.rating_model()
+        limit_threads(settings.threads)
+        data = reading.result()
+    if not len(data):
+        versions.withdraw(store, held)
+        raise NoData
+    trained = train_and_score(data, model, progress)
+    # While a process is suspended or starved, the clock runs on but its CPU time does not.
+    seconds = min(time.monotonic() - began, time.process_time() - began_cpu)
+    details = describe(data, trained)
+    details.model, details.settings = settings.model, model.model_dump()
+    details.given_settings, details.trainer_started_at = settings.model_params, trainer_started_at
+    details.rows_left_out = max(held.status.rows - max_rows, 0)
+    details.training_seconds = round(time.monotonic() - began, 2)
+    progress("publishing", 0)
+    return versions.publish(store, held, trained.snapshot, details, seconds)

@@ -12,29 +12,28 @@ from typing import BinaryIO, cast
 
 from sqlalchemy.exc import DBAPIError
 
+from app.data.aliases import Progress, quiet
 from app.data.batch import Batch
 from app.data.errors import Unavailable
 from app.data.feedback import DEFAULT_SCALE, RatingRange
 from app.data.items import ItemUpdate
-from app.data.progress import Progress, quiet
-from app.files.options import ExportFormat, FileKind, ReadOptions
-from app.files.summary import Summary
+from app.files.options import ExportFormat, FileKind, ReadOptions, Summary
 from app.files.writer import header, lines
 from app.store.database import Store
-from app.store.export import export_feedback, export_items
 from app.store.feedback import write_feedback
-from app.store.items import write_items
+from app.store.histories import export_feedback
+from app.store.items import export_items, write_items
 from app.store.lease import importing, read_status
-from app.store.scale import read_scale
+from app.store.state import read_scale
 
 # Writers take turns, so a chunk is sized to keep the others waiting for about this long.
 _TURN_SECONDS = 0.25
-_GAP_SECONDS = 0.002
-_FEWEST_ROWS, _MOST_ROWS = 5000, 100_000
+_GAP_SECONDS = 0.002  # between chunks, for another writer to take the lock
+_MIN_ROWS, _MAX_ROWS = 5000, 100_000
 # Lists wait while their server takes in changed items, so those come in small chunks.
-_MAX_ITEMS = 2000
+_ITEMS_PER_CHUNK = 2000
 # A chunk of feedback rewrites totals all over the catalogue, so it must be large beside that too.
-_ITEMS_A_ROW = 5
+_ITEMS_PER_ROW = 5
 
 
 def scale_in_force(database_url: str, declared: RatingRange | None) -> RatingRange:
@@ -50,8 +49,8 @@ def import_file(
     store: Store | None,
     path: Path,
     options: ReadOptions,
-    scale: tuple[float, float],
-    most_bytes: float = math.inf,
+    scale: RatingRange,
+    max_bytes: float = math.inf,
     scratch: str | None = None,
     progress: Progress = quiet,
 ) -> Summary:
@@ -62,8 +61,8 @@ def import_file(
     from app.files.reader import reading
 
     progress("checking", 0)
-    with reading(path, options, most_bytes, scratch) as file:
-        summary, size = file.summary, _FEWEST_ROWS if store else _MOST_ROWS
+    with reading(path, options, max_bytes, scratch) as file:
+        summary, size = file.summary, _MIN_ROWS if store else _MAX_ROWS
         summary.dry_run = store is None
         if options.kind == "items":
             check_items(file)
@@ -71,13 +70,13 @@ def import_file(
             check_feedback(file, scale)
         batches = item_batches if options.kind == "items" else feedback_batches
         chunks: Iterator[Batch | list[ItemUpdate]] = batches(
-            file, lambda: _MAX_ITEMS if options.kind == "items" else size
+            file, lambda: _ITEMS_PER_CHUNK if options.kind == "items" else size
         )
         if store is None:
             deque(chunks, 0)  # counts the repeats
             return summary
         known_items: dict[str, int] = {}
-        fewest = max(_FEWEST_ROWS, summary.items // _ITEMS_A_ROW)
+        min_size = max(_MIN_ROWS, summary.items // _ITEMS_PER_ROW)
         with importing(store), ThreadPoolExecutor(1) as reader:
             coming = reader.submit(next, chunks, None)
             while (chunk := coming.result()) is not None:
@@ -88,7 +87,7 @@ def import_file(
                 else:
                     stored = len(write_items(store, chunk))
                 fitting = len(chunk) * _TURN_SECONDS / (time.perf_counter() - start)
-                size = max(fewest, int(min(fitting, 2 * size, _MOST_ROWS)))
+                size = max(min_size, int(min(fitting, 2 * size, _MAX_ROWS)))
                 summary.stored += stored
                 summary.outdated += len(chunk) - stored
                 progress("storing", (summary.stored + summary.outdated) / summary.received)

@@ -5,21 +5,21 @@ from collections.abc import Collection
 import numpy as np
 import sqlalchemy as sa
 
-from app.data.arrays import Doubles, Kinds, Longs, Mask
+from app.data.aliases import Doubles, Kinds, Longs, Mask
 from app.data.batch import KIND_SHIFT, ON_ARRIVAL, UNDATED, USER_SHIFT, Batch, slots, winners
 from app.data.errors import Unavailable
-from app.data.feedback import Kind
+from app.data.feedback import Kind, is_rating, shows_interest
 from app.data.fields import now_ms
+from app.data.items import Totals
 from app.store.bulk import append_numbers, each, pack, upsert
-from app.store.changing import Counters, changing
 from app.store.database import Store
-from app.store.items import item_keys
+from app.store.items import add_totals, item_keys
 from app.store.sqlite_file import BUSY_MS
+from app.store.state import Counters, new_revision
 from app.store.tables import feedback, items, user_ids, users
-from app.store.totals import Totals, add_totals
 from app.store.users import digest, find_users, user_keys
 
-_SCRUB_WAIT_MS = 25  # for readers to finish, while every writer waits
+_SCRUB_WAIT_MS = 25  # how long emptying the log waits for readers, while writers wait for it
 _SLOT = each(sa.BigInteger)
 _STORED = sa.select(_SLOT, feedback.c.value, feedback.c.time).where(
     feedback.c.user_key == _SLOT // 2**USER_SHIFT,
@@ -36,20 +36,24 @@ def write_feedback(store: Store, batch: Batch, known_items: dict[str, int] | Non
     known_items = {} if known_items is None else known_items
     batch_items = np.array([known_items.get(id, -1) for id in batch.item_ids], np.int64)
     unknown = [batch.item_ids[place] for place in np.flatnonzero(batch_items < 0).tolist()]
-    with changing(store) as (connection, counters):
+    with new_revision(store) as (connection, counters):
         if len(unknown) < len(batch_items):
             newest = int(batch_items.argmax())
             _check_key(connection, batch.item_ids[newest], int(batch_items[newest]))
+
+        # Find or make the keys.
         first_new_user = counters.user_keys
         keys = user_keys(connection, counters, batch.user_ids)
-        row_users = keys[batch.users]
         batch_items[batch_items < 0] = found = item_keys(connection, counters, unknown)
-        row_items = batch_items[batch.items]
+        row_users, row_items = keys[batch.users], batch_items[batch.items]
+
+        # Of the batch's rows for one slot, keep the winner.
         row_slots = slots(row_users, batch.kinds, row_items)
         rows = np.argsort(row_slots)
         if not np.diff(row_slots[rows]).all():  # repeats are rare, and settling them is slow
             rows = winners(row_slots, batch.times)
 
+        # Write those that are new, or that win against the stored row.
         may_exist = row_users[rows] < first_new_user
         exists, old_values, old_times = _stored(connection, row_slots[rows], may_exist)
         wins = batch.times[rows] >= old_times
@@ -60,15 +64,17 @@ def write_feedback(store: Store, batch: Batch, known_items: dict[str, int] | Non
         append_numbers(connection, feedback, *(column[~exists] for column in columns))
         upsert(connection, feedback, *(column[replaces].tolist() for column in columns))
 
+        # Keep the totals and the users' revisions true.
         changed = ~exists | replaces
         added, gain = ~exists[changed], (values - old_values)[changed]
         rows_changed = rows[changed]
-        _tally(
+        _update_totals(
             connection, counters, row_items[rows_changed], batch.kinds[rows_changed], added, gain
         )
         touched, places = np.unique(batch.users[rows_changed], return_inverse=True)
         ids = [batch.user_ids[user] for user in touched.tolist()]
-        _touch(connection, counters, keys[touched].tolist(), ids, _sums(places, added))
+        rows_added = np.bincount(places, added).astype(np.int64).tolist()
+        _stamp_users(connection, counters, keys[touched].tolist(), ids, rows_added)
 
     known_items.update(zip(unknown, found.tolist(), strict=True))
     stored = np.zeros(len(batch), np.bool_)
@@ -77,16 +83,16 @@ def write_feedback(store: Store, batch: Batch, known_items: dict[str, int] | Non
 
 
 def delete_feedback(store: Store, user_id: str, item_id: str, kinds: Collection[Kind]) -> None:
-    with changing(store) as (connection, counters):
+    with new_revision(store) as (connection, counters):
         if user := find_users(connection, [user_id]).get(user_id):
             item = sa.select(items.c.key).where(items.c.id == item_id).scalar_subquery()
             which = (feedback.c.item_key == item) & feedback.c.kind.in_(map(int, kinds))
             if count := _delete(connection, counters, which & (feedback.c.user_key == user.key)):
-                _touch(connection, counters, [user.key], [user_id], [-count])
+                _stamp_users(connection, counters, [user.key], [user_id], [-count])
 
 
 def erase_user(store: Store, user_id: str) -> None:
-    with changing(store) as (connection, counters):
+    with new_revision(store) as (connection, counters):
         if user := find_users(connection, [user_id]).get(user_id):
             _delete(connection, counters, feedback.c.user_key == user.key)
             connection.execute(users.delete().where(users.c.key == user.key))
@@ -136,11 +142,11 @@ def _delete(connection: sa.Connection, counters: Counters, which: sa.ColumnEleme
     if rows:
         connection.execute(feedback.delete().where(which))
         keys, kinds, values = map(np.array, zip(*rows, strict=True))
-        _tally(connection, counters, keys, kinds, np.full(len(rows), -1), -values)
+        _update_totals(connection, counters, keys, kinds, np.full(len(rows), -1), -values)
     return len(rows)
 
 
-def _tally(
+def _update_totals(
     connection: sa.Connection,
     counters: Counters,
     keys: Longs,
@@ -148,21 +154,22 @@ def _tally(
     added: Mask | Longs,
     gain: Doubles,
 ) -> None:
-    """Counts changed rows. Each added 1, 0 or -1 rows to its item, and `gain` to its rating sum."""
-    ratings, events = added * (kinds == 0) * 1.0, added * (kinds != 0) * 1.0
-    add_totals(connection, keys, Totals(ratings, events * (kinds != Kind.DISMISS), gain))
+    """Updates the totals for changed rows, given as each one's item key and kind.
+
+    `added` is 1 for a new row, 0 for a replaced one and -1 for a deleted one. `gain` is what it
+    adds to its item's sum of ratings.
+    """
+    ratings = np.where(is_rating(kinds), added, 0.0)
+    events = np.where(is_rating(kinds), 0.0, added)
+    add_totals(connection, keys, Totals(ratings, events * shows_interest(kinds), gain))
     counters.rating_count += int(ratings.sum())
     counters.event_count += int(events.sum())
     counters.changes += len(keys)
 
 
-def _touch(
+def _stamp_users(
     connection: sa.Connection, counters: Counters, keys: list[int], ids: list[str], added: list[int]
 ) -> None:
+    """Gives the users the new revision, which outdates their cached profiles everywhere."""
     digests, revisions = [digest(id) for id in ids], [counters.revision] * len(keys)
     upsert(connection, users, keys, digests, revisions, added, adding={"row_count"})
-
-
-def _sums(groups: Longs, counts: Mask | Longs) -> list[int]:
-    sums: list[int] = np.bincount(groups, counts).astype(np.int64).tolist()
-    return sums

@@ -1,21 +1,22 @@
-"""Reading feedback back: as arrays for fold-in and training, and as pages for people."""
+"""Reading feedback back: as arrays for models, as pages for people, and for export."""
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from app.data.arrays import Ints
-from app.data.batch import FeedbackRow, to_seconds
+from app.data.aliases import Ints, Progress, quiet
+from app.data.batch import Batch, FeedbackRow, to_seconds
 from app.data.feedback import NO_HISTORY, History, Kind, TrainingData
-from app.data.progress import Progress, quiet
-from app.store.bulk import Joined, each
+from app.store.bulk import Joined, each, pack
 from app.store.database import Store
 from app.store.items import all_items
-from app.store.tables import feedback, items, users
+from app.store.tables import feedback, items, user_ids, users
 from app.store.users import fetch_each, find_users
 
 _ROWS_AT_ONCE = 100_000
@@ -38,6 +39,12 @@ _HISTORIES = (
     .where(feedback.c.user_key.in_(sa.select(each(sa.Integer))))
     .group_by(feedback.c.user_key)
 )
+
+
+_EXPORT_ROW = np.dtype(
+    [("user", "i8"), ("kind", "u1"), ("item", "i4"), ("value", "f8"), ("time", "i8")]
+)
+_USER_IDS = user_ids.select().where(user_ids.c.key.in_(sa.select(each(sa.Integer))))
 
 
 class _Rows(NamedTuple):
@@ -132,3 +139,28 @@ def _groups(row_counts: dict[int, int]) -> list[list[int]]:
 def _parse(texts: Sequence[Any]) -> History:
     keys, kinds, values, times = np.fromstring(",".join(texts), np.int64, sep=",").reshape(4, -1)
     return History.of(keys, kinds, values / _MILLION, to_seconds(times))
+
+
+def export_feedback(store: Store, *, events: bool) -> Iterator[Batch]:
+    """Grouped by user. Every batch lists the whole catalogue's ids."""
+    key = feedback.c.user_key, feedback.c.kind, feedback.c.item_key
+    wanted = (feedback.c.kind != int(Kind.RATING)) == events
+    query = feedback.select().where(wanted).order_by(*key).limit(_ROWS_AT_ONCE)
+    last = (-1, 0, 0)
+    with store.view() as connection:
+        if store.file is None:  # or stale statistics make Postgres sort the table for every chunk
+            connection.exec_driver_sql("SET LOCAL enable_sort = off")
+        item_ids = connection.scalars(sa.select(items.c.id).order_by(items.c.key)).all()
+        while True:
+            with connection.execute(query.where(sa.tuple_(*key) > last)) as result:
+                cursor: Any = result.cursor  # the driver's own rows come twice as fast
+                rows = np.fromiter(
+                    chain.from_iterable(iter(partial(cursor.fetchmany, 500), [])), _EXPORT_ROW
+                )
+            if not len(rows):
+                return
+            last = rows[-1].item()[:3]
+            keys, users = np.unique(rows["user"], return_inverse=True)
+            ids = [id for _, id in sorted(map(tuple, connection.execute(_USER_IDS, pack(keys))))]
+            columns = (rows[name] for name in ("item", "kind", "value", "time"))
+            yield Batch(ids, item_ids, users.astype(np.int32), *columns)

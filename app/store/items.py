@@ -1,4 +1,8 @@
-"""The catalogue's rows."""
+"""The catalogue's rows, and each item's running totals.
+
+Totals are kept in blocks of neighbouring keys. A bulk write changes those of thousands of items,
+and updating a row for each would cost more than storing the feedback itself.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -7,15 +11,18 @@ import numpy as np
 import orjson
 import sqlalchemy as sa
 
-from app.data.arrays import Longs
-from app.data.items import CatalogueChanges, Item, ItemUpdate, moved_checksum
-from app.store.bulk import each, pack, upsert
-from app.store.changing import Counters, changing
+from app.data.aliases import Doubles, Longs
+from app.data.batch import MAX_ITEMS
+from app.data.errors import TooLarge
+from app.data.items import CatalogueChanges, Item, ItemUpdate, Totals, moved_checksum
+from app.store.bulk import each, pack, read_blobs, upsert, upsert_blobs
 from app.store.database import Store
-from app.store.tables import items, state
-from app.store.totals import Totals, totals_of
+from app.store.state import Counters, new_revision
+from app.store.tables import item_totals, items, state
 
-_CHUNK = 20_000
+_CHUNK = 20_000  # items read at once
+# Items in a block of totals. It is stored, so it never changes, and it fits within a Postgres row.
+_BLOCK = 64
 _ITEMS = sa.select(*(items.c[name] for name in Item._fields))
 _NAMED = items.c.id.in_(sa.select(each(sa.Text)))
 _FIND_ITEMS = _ITEMS.where(_NAMED)
@@ -24,7 +31,7 @@ _FIND_KEYS = sa.select(items.c.id, items.c.key).where(_NAMED)
 
 def write_items(store: Store, updates: Sequence[ItemUpdate]) -> set[str]:
     """Applies the updates in order, all or none. Gives the ids of the items that took them."""
-    with changing(store) as (connection, counters):
+    with new_revision(store) as (connection, counters):
         ids = [update["item_id"] for update in updates]
         before = {item.id: item for item in _items(connection.execute(_FIND_ITEMS, pack(ids)))}
         after: dict[str, Item] = {}
@@ -78,6 +85,11 @@ def all_items(connection: sa.Connection) -> Iterator[list[Item]]:
         start += _CHUNK
 
 
+def export_items(store: Store) -> Iterator[list[Item]]:
+    with store.view() as connection:
+        yield from all_items(connection)
+
+
 def read_totals(store: Store) -> Totals:
     with store.read() as connection:
         count = connection.execute(sa.select(state.c.item_count)).scalar_one()
@@ -85,6 +97,8 @@ def read_totals(store: Store) -> Totals:
 
 
 def _new_item(counters: Counters, id: str) -> Item:
+    if counters.item_count >= MAX_ITEMS:
+        raise TooLarge(f"A catalogue holds at most {MAX_ITEMS:,} items.")
     counters.item_count += 1
     return Item(counters.item_count - 1, id)
 
@@ -108,3 +122,28 @@ def _items(rows: Iterable[Any]) -> Iterator[Item]:
         if tags not in parsed:
             parsed[tags] = tuple(orjson.loads(tags))
         yield Item(key, id, title, parsed[tags], available, deleted, revision)
+
+
+def totals_of(connection: sa.Connection, keys: Longs) -> Doubles:
+    """A row for each key, with the columns of `Totals`."""
+    blocks, places = np.unique(keys // _BLOCK, return_inverse=True)
+    return _read_blocks(connection, blocks)[places, keys % _BLOCK]
+
+
+def add_totals(connection: sa.Connection, keys: Longs, changes: Totals) -> None:
+    """Keys may repeat."""
+    blocks, places = np.unique(keys // _BLOCK, return_inverse=True)
+    totals = _read_blocks(connection, blocks)
+    for column, change in enumerate(changes):
+        sums = np.bincount(places * _BLOCK + keys % _BLOCK, change, len(blocks) * _BLOCK)
+        totals[:, :, column] += sums.reshape(-1, _BLOCK)
+    upsert_blobs(connection, item_totals, blocks.tolist(), [block.tobytes() for block in totals])
+
+
+def _read_blocks(connection: sa.Connection, blocks: Longs) -> Doubles:
+    totals: Doubles = np.zeros((len(blocks), _BLOCK, len(Totals._fields)), "<f8")
+    if rows := read_blobs(connection, item_totals, blocks.tolist()):
+        found, data = zip(*rows, strict=True)
+        stored = np.frombuffer(b"".join(data), "<f8").reshape(len(rows), _BLOCK, -1)
+        totals[np.searchsorted(blocks, found)] = stored
+    return totals

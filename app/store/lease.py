@@ -13,7 +13,7 @@ from app.store.bulk import Now
 from app.store.database import Store
 from app.store.tables import claims, state, training
 
-LEASE_MS = 10_000
+LEASE_MS = 10_000  # long beside a pause of the writers, and short beside a training
 RENEW_SECONDS = LEASE_MS / 4000
 # After a run, automatic ones rest this many times as long, so they use a tenth of the time at most.
 REST_FACTOR = 9
@@ -26,7 +26,12 @@ TRAINER_DIED = (
 
 
 class Status(NamedTuple):
-    """Columns of `state` and `training`, and the database's clock."""
+    """Columns of `state` and `training`, and the database's clock. Times are in milliseconds.
+
+    A request for a run takes the next ticket, `requested`. The run under way is `answering` the
+    tickets up to then, and the last run `answered` its own. That run began with `changes_seen`
+    changes and `rows_seen` rows.
+    """
 
     now: int
     changes: int
@@ -93,7 +98,7 @@ class Status(NamedTuple):
 
 
 class Lease(NamedTuple):
-    """`status` is from the moment it was taken, so the run sees every write that it counts."""
+    """The right to train. `status` is from before the run, so the run sees all that it counts."""
 
     holder: str
     status: Status
@@ -191,6 +196,7 @@ def _end(connection: sa.Connection, lease: Lease, rest_seconds: float, **outcome
 
 
 def update_held(connection: sa.Connection, lease: Lease, **values: Any) -> None:
+    """Updates the `training` row, or fails if the lease has been lost."""
     update = training.update().where(training.c.holder == lease.holder)
     if not connection.execute(update.values(values)).rowcount:
         raise TrainingFailed("This run stalled, and another process took the training over.")
@@ -198,23 +204,23 @@ def update_held(connection: sa.Connection, lease: Lease, **values: Any) -> None:
 
 def importing(store: Store) -> AbstractContextManager[None]:
     """Holds automatic retraining back, so that an import triggers one run and not many."""
-    return _announcing(store, "import_until")
+    return _claiming(store, "import_until")
 
 
 def working(store: Store) -> AbstractContextManager[None]:
     """Tells servers to leave training to this process."""
-    return _announcing(store, "worker_until")
+    return _claiming(store, "worker_until")
 
 
 @contextmanager
-def _announcing(store: Store, column: str) -> Iterator[None]:
+def _claiming(store: Store, column: str) -> Iterator[None]:
     """Keeps a time ahead of the clock, so the claim lapses by itself if this process dies."""
     holder, ended = uuid.uuid4().hex, threading.Event()
     outdated = ~claims.c.until.between(Now(), Now() + LEASE_MS)
     latest = sa.select(sa.func.coalesce(sa.func.max(claims.c.until), 0))
     latest = latest.where(claims.c.purpose == column)
 
-    def announce(*, claimed: bool) -> None:
+    def set_claim(*, claimed: bool) -> None:
         with suppress(Unavailable), store.write() as connection:
             connection.execute(claims.delete().where((claims.c.holder == holder) | outdated))
             if claimed:
@@ -222,16 +228,16 @@ def _announcing(store: Store, column: str) -> Iterator[None]:
                 connection.execute(claims.insert().values(claim))
             connection.execute(training.update().values({column: latest.scalar_subquery()}))
 
-    def keep_announcing() -> None:
+    def keep_claiming() -> None:
         while not ended.wait(RENEW_SECONDS):
-            announce(claimed=True)
+            set_claim(claimed=True)
 
-    announce(claimed=True)
-    thread = threading.Thread(target=keep_announcing, daemon=True)
+    set_claim(claimed=True)
+    thread = threading.Thread(target=keep_claiming, daemon=True)
     thread.start()
     try:
         yield
     finally:
         ended.set()
         thread.join()
-        announce(claimed=False)
+        set_claim(claimed=False)

@@ -38,8 +38,8 @@ state = Table(
     *_counters("catalogue_checksum"),
 )
 
-# Ids stand apart, unindexed and append-only, because SQLite leaves stray copies of any row that it
-# moves between pages. Erasure overwrites the one copy in place. `users.digest` finds an id.
+# Users' ids have a table of their own, with no index and only appends, because SQLite leaves stray
+# copies of any row that it moves. Erasure overwrites the one copy. `users.digest` finds an id.
 user_ids = Table("user_ids", metadata, _key("key"), Column("id", Text, nullable=False))
 
 users = Table(

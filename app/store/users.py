@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from app.data.arrays import Longs
+from app.data.aliases import Longs
 from app.store.bulk import append, each, pack
-from app.store.changing import Counters
 from app.store.database import Store
+from app.store.state import Counters
 from app.store.tables import state, user_ids, users
 
 
@@ -45,7 +45,10 @@ _LOOK_UP = sa.union_all(
 
 @lru_cache(2**15)
 def digest(user_id: str) -> int:
-    """Short, so it identifies nobody. Ids that share one are told apart by `user_ids`."""
+    """A hash by which to index a user. It is short, so it identifies nobody.
+
+    Ids that share one are told apart by `user_ids`.
+    """
     return int.from_bytes(blake2s(user_id.encode(), digest_size=4).digest(), signed=True)
 
 

@@ -2,22 +2,24 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from app.data.errors import BadSnapshot, NotFound
-from app.scoring.snapshot import Snapshot
+from app.lists.snapshot import Snapshot
 from app.store.database import Store
 from app.store.lease import Lease, finish, status_in, update_held
 from app.store.tables import snapshot_chunks, state, training, versions
+from app.training import gate
+from app.training.details import Details
 
 KEPT_VERSIONS = 10
 _HOUR_MS, _DAY_MS = 3_600_000, 86_400_000
-EXPIRY_MS = 7 * _DAY_MS
-_CHUNK_BYTES = 2**20
+EXPIRY_MS = 7 * _DAY_MS  # which bounds how long an erased user's influence is kept
+_CHUNK_BYTES = 2**20  # written in one turn of the writers' lock
 _IN_MEMORY_BYTES = 2**26
 
 
@@ -38,14 +40,9 @@ class VersionId(NamedTuple):
 
 
 def publish(
-    store: Store,
-    lease: Lease,
-    snapshot: Snapshot,
-    details: str,
-    gate: Callable[[Version], str | None],
-    seconds: float,
+    store: Store, lease: Lease, snapshot: Snapshot, details: Details, seconds: float
 ) -> int:
-    """Stores a version and ends the run. `gate` gets the live version, and may hold this one back.
+    """Stores a version, serves it unless a pin or the gate forbids that, and ends the run.
 
     Chunks go in first, between other writes. Nothing refers to them until the last transaction.
     """
@@ -69,9 +66,14 @@ def publish(
         update_held(connection, lease, last_version=version)
         finish(connection, lease, seconds)
         status = status_in(connection)
-        live = _find(connection, status.active_version)
-        held_back = gate(live) if live and live.created_at > status.now - EXPIRY_MS else None
-        row = Version(version, status.now, checksum.hexdigest(), details, held_back, None)
+        held_back = None
+        if live := _find(connection, status.active_version):
+            cards = details.report_card, Details.read(live.details).report_card
+            held_back = gate.held_back_because(
+                *cards, status.now - live.created_at, asked=lease.asked
+            )
+        stored = details.model_dump_json()
+        row = Version(version, status.now, checksum.hexdigest(), stored, held_back, None)
         connection.execute(versions.insert(), row._asdict())
         if not status.pinned and not held_back:
             connection.execute(state.update().values(active_version=version))
@@ -150,8 +152,8 @@ def expire(store: Store) -> None:
     with store.write() as connection:
         status = status_in(connection)
         live = _find(connection, status.active_version)
-        if live and not status.pinned and live.created_at < status.now - EXPIRY_MS:
-            connection.execute(versions.update().values(held_back=None))  # the gate lapses
+        if live and not status.pinned and gate.is_stale(status.now - live.created_at):
+            connection.execute(versions.update().values(held_back=None))
             _serve_newest(connection, sa.true())
         kept = worth_keeping(_all(connection), status.now)
         active = sa.select(state.c.active_version).scalar_subquery()

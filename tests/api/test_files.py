@@ -4,6 +4,7 @@ import json
 import pytest
 
 from app.api import files
+from app.service import records
 
 RATINGS = "userId;movieId;rating\n1;007;4,5\n1;8;9\n"
 
@@ -41,8 +42,8 @@ def test_a_refusal_or_a_dry_run_stores_nothing(serve):
     ],
 )
 def test_unfit_uploads_are_refused(serve, monkeypatch, request_, status):
-    monkeypatch.setattr(files, "MOST_UPLOAD_BYTES", 500)
-    monkeypatch.setattr(files, "MOST_UNPACKED_BYTES", 2000)
+    monkeypatch.setattr(files, "MAX_UPLOAD_BYTES", 500)
+    monkeypatch.setattr(records, "MAX_UNPACKED_BYTES", 2000)
     assert serve().post("/import/ratings", **request_).status_code == status
 
 

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from app.api.routing import MOST_BODY_BYTES
+from app.api.routing import MAX_BODY_BYTES
 
 JSON = {"Content-Type": "application/json"}
 RATING = {"user_id": "u", "item_id": "i", "rating": 3}
@@ -101,7 +101,7 @@ def test_limits(demo):
     problem(demo.post("/items", json={"item_id": "i", "tags": [*map(str, range(101))]}), 422)
     problem(demo.get("/users/u/recommendations?n=1001"), 422)
     problem(demo.post("/ratings", json=[[[]]] * 200_000), 413)
-    padding = b" " * (MOST_BODY_BYTES + 1)
+    padding = b" " * (MAX_BODY_BYTES + 1)
     problem(demo.post("/ratings", content=padding, headers=JSON), 413)
     problem(demo.post("/ratings", content=iter([padding]), headers=JSON), 413)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from app.cli.main import main
-from app.data.synthetic import synthetic_ratings
 from app.settings import load_settings
+from tests.synthetic import synthetic_ratings
 
 DATA = synthetic_ratings(8000, 200, 200)
 
@@ -37,8 +37,8 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
-def scores(findings, metric):
-    results = [result for result in findings["results"] if metric in result["scores"]]
+def scores(comparison, metric):
+    results = [result for result in comparison["results"] if metric in result["scores"]]
     return {result["model"]: result["scores"][metric]["value"] for result in results}
 
 
@@ -57,12 +57,12 @@ class Page(HTMLParser):
 
 
 def test_the_defaults_are_compared_with_three_baselines(run):
-    findings = run("evaluate ratings.csv --json")
-    rmse, ndcg = scores(findings, "rmse"), scores(findings, "ndcg")
+    comparison = run("evaluate ratings.csv --json")
+    rmse, ndcg = scores(comparison, "rmse"), scores(comparison, "ndcg")
     assert rmse["bias-svd-bayes"] < rmse["biases only"] < rmse["global mean"]
     assert rmse["global mean"] == pytest.approx(DATA.values.std(), rel=0.05)
     assert ndcg["relevance"] > ndcg["most popular"]
-    assert (findings["data"]["ratings"], findings["test"]["ratings"]) == (8000, 1600)
+    assert (comparison["data"]["ratings"], comparison["test"]["ratings"]) == (8000, 1600)
 
 
 def test_tables_fit_a_narrow_terminal_whole(run):
@@ -108,23 +108,21 @@ def test_the_database_gives_the_same_data_as_its_file(run):
     assert stored["data"] == read["data"]
 
 
-def test_events_alone_are_evaluated_and_tuned_by_their_lists(run):
+def test_events_alone_are_evaluated_by_their_lists(run):
     events = "ratings.csv --kind events --event-type purchase"
-    findings = run(f"evaluate {events} --json")
-    assert [result["model"] for result in findings["results"]] == ["relevance", "most popular"]
+    comparison = run(f"evaluate {events} --json")
+    assert [result["model"] for result in comparison["results"]] == ["relevance", "most popular"]
     assert "needs ratings" in run(f"evaluate {events} -m bias-svd", fails=True)
-    out = run(f"tune {events} --split random")
-    assert "picks its own settings" in out
-    assert "PREDILECT_" not in out
+    assert "needs ratings" in run(f"tune {events}", fails=True)
 
 
 def test_tune_finds_the_best_and_survives_a_divergence(run):
     grid = "-g epochs=1,30 -g learning_rate=0.02,5"
-    findings = run(f"tune ratings.csv -m bias-svd:factors=8 {grid} --json")
-    assert findings["best_params"] == {"factors": 8, "epochs": 30, "learning_rate": 0.02}
-    assert ["diverged" in str(one["failure"]) for one in findings["results"]] == [0, 0, 1, 1]
-    assert not findings["results"][1]["scores"]["rmse"]["level_with_best"]
-    assert "ndcg" not in findings["results"][0]["scores"]
+    comparison = run(f"tune ratings.csv -m bias-svd:factors=8 {grid} --json")
+    assert comparison["best_params"] == {"factors": 8, "epochs": 30, "learning_rate": 0.02}
+    assert ["diverged" in str(one["failure"]) for one in comparison["results"]] == [0, 0, 1, 1]
+    assert not comparison["results"][1]["scores"]["rmse"]["level_with_best"]
+    assert "ndcg" not in comparison["results"][0]["scores"]
 
 
 def test_tune_agrees_with_evaluate_and_maximises_list_metrics(run):
@@ -137,9 +135,9 @@ def test_tune_agrees_with_evaluate_and_maximises_list_metrics(run):
 
 
 def test_tune_searches_the_default_model_with_its_own_grid(run):
-    findings = run("tune ratings.csv --split random --json")
-    assert findings["env"][0] == "PREDILECT_MODEL=bias-svd-bayes"
-    assert len(findings["results"]) > 1
+    comparison = run("tune ratings.csv --split random --json")
+    assert comparison["env"][0] == "PREDILECT_MODEL=bias-svd-bayes"
+    assert len(comparison["results"]) > 1
 
 
 def test_the_printed_lines_work_in_dot_env_and_in_a_shell(run):
@@ -187,7 +185,8 @@ def test_the_report_stands_alone_and_keeps_text_as_text(run, line, words):
         ("tune ratings.csv -g factors", "NAME=VALUE"),
         ("tune ratings.csv -m bias-svd -g factors=8,-1", "factors"),
         ("tune ratings.csv -m bias-svd -g learning_rate=5", "diverged"),
-        ("tune ratings.csv -m relevance --metric rmse", "Choose from ndcg"),
+        ("tune ratings.csv -m relevance", "picks its own settings"),
+        ("tune ratings.csv --metric mse", "Choose from rmse"),
     ],
 )
 def test_mistakes_get_a_clear_error(run, line, words):

@@ -3,7 +3,7 @@ import gzip
 import pytest
 from typer.testing import CliRunner
 
-from app.cli.main import cli
+from app.cli.main import COMMANDS, build_cli
 from app.data.errors import InvalidInput, Unavailable
 from app.service import transfer
 
@@ -13,6 +13,7 @@ RATINGS = "user,item,rating,note\n1,007,4,a\n1,007,5,b\n1,8,x,c\n"
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    cli = build_cli(COMMANDS)
     return lambda line, given=None: CliRunner().invoke(cli, line, given, catch_exceptions=False)
 
 

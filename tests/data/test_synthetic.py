@@ -1,7 +1,7 @@
 import numpy as np
 
 from app.data.batch import slots
-from app.data.synthetic import synthetic_ratings
+from tests.synthetic import synthetic_ratings
 
 
 def test_ratings_are_distinct_skewed_and_seeded():

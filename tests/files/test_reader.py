@@ -11,11 +11,10 @@ from app.data.errors import InvalidInput, TooLarge
 from app.data.feedback import Kind
 from app.data.fields import parse_id, parse_past_time
 from app.files import spool
-from app.files.feedback import check_feedback, feedback_batches
+from app.files.feedback import check_feedback, feedback_batches, read_training_files
 from app.files.items import check_items, item_batches
 from app.files.options import ReadOptions
 from app.files.reader import reading
-from app.files.training import read_training_data
 
 CLEAN = "user,item,rating,time\n1,0104257,4.5,1700000000\n2,Léon,3,\n"
 ROWS = [("1", "0104257", 0, 4.5, 1_700_000_000_000), ("2", "Léon", 0, 3, UNDATED)]
@@ -108,9 +107,11 @@ def test_the_first_accent_may_come_late(read, encoding, title):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("shift", range(4))
-def test_a_sample_splits_no_character(read, monkeypatch, encoding, shift):
+def test_a_character_may_be_cut_where_the_look_at_the_encoding_ends(
+    read, monkeypatch, encoding, shift
+):
     monkeypatch.setattr(spool, "BLOCK", 100)
-    monkeypatch.setattr(spool, "_SAMPLE", 50)
+    monkeypatch.setattr(spool, "_ENCODING_BYTES", 150)
     rows = [{"id": n, "title": "a" * shift + "🎬" * 9} for n in range(40)]
     content = json.dumps(rows, ensure_ascii=False).encode(encoding)
     assert read(content, kind="items")[0]["title"] == rows[0]["title"]
@@ -337,14 +338,14 @@ def test_a_repeated_item_takes_its_latest_cells_and_bad_ones_are_listed(read):
 
 def test_gzip_may_not_expand_past_the_limit(tmp_path):
     (tmp_path / "f").write_bytes(gzip.compress(b"1,2,3\n" * 1000))
-    with pytest.raises(TooLarge), reading(tmp_path / "f", ReadOptions(), most_bytes=5000):
+    with pytest.raises(TooLarge), reading(tmp_path / "f", ReadOptions(), max_bytes=5000):
         pass
 
 
 def test_training_files_share_their_numbers(tmp_path):
     (tmp_path / "a").write_text("u1,i1,10,7\nu2,i2,-3,8\nu1,i1,20,6\n")
     (tmp_path / "b").write_text("u3,i2,1\nu2,i3,2\n")
-    train, test = read_training_data([tmp_path / "a", tmp_path / "b"], ReadOptions())
+    train, test = read_training_files([tmp_path / "a", tmp_path / "b"], ReadOptions())
     assert (train.values.tolist(), train.times.tolist()) == ([10, -3], [7, 8])
     assert (test.users.tolist(), test.items.tolist()) == ([1, 2], [2, 1])
     assert {(data.user_count, data.item_count) for data in (train, test)} == {(3, 3)}

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from app.api import routing
-from app.scoring.vectors import ItemVectors
+from app.ratings.vectors import ItemVectors
 from tests.servers import eventually
 
 MANY_ITEMS = 21_000
@@ -23,7 +23,7 @@ class WholeCatalogueWork:
         self.ran_on_the_event_loop = False
         self.held, self.may_go_on = threading.Event(), threading.Event()
         self.may_go_on.set()
-        cover = ItemVectors.cover
+        update = ItemVectors.update_from_tags
 
         def watched(vectors, item_tags, changed):
             if len(changed) > 5000:
@@ -32,9 +32,9 @@ class WholeCatalogueWork:
                 if not self.may_go_on.is_set():
                     self.held.set()
                     self.may_go_on.wait(20)
-            cover(vectors, item_tags, changed)
+            update(vectors, item_tags, changed)
 
-        monkeypatch.setattr(ItemVectors, "cover", watched)
+        monkeypatch.setattr(ItemVectors, "update_from_tags", watched)
 
 
 @pytest.fixture

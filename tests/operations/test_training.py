@@ -4,11 +4,10 @@ import os
 import shutil
 import signal
 import time
-from pathlib import Path
 
-import numba
 import pytest
 
+from app.kernels.jit import CACHE_FOLDER
 from tests.postgres import execute
 from tests.servers import eventually, trainers
 
@@ -74,7 +73,7 @@ def zero_the_middle(content):
     ("suffix", "damage"), [("nbi", truncate), ("nbc", truncate), ("nbc", zero_the_middle)]
 )
 def test_a_damaged_kernel_cache_mends_itself(demo, launch, tmp_path, monkeypatch, suffix, damage):
-    warm = Path(numba.config.CACHE_DIR)
+    warm = CACHE_FOLDER
     shutil.copytree(warm, tmp_path / "cache" / warm.name)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     damaged = {path: damage(path.read_bytes()) for path in tmp_path.rglob(f"*._score-*.{suffix}")}

@@ -8,10 +8,10 @@ from app.data.feedback import Kind
 from app.files.options import ReadOptions
 from app.service import transfer
 from app.service.transfer import export_file, import_file
-from app.store import export
-from app.store.export import export_feedback, export_items
+from app.store import histories
 from app.store.feedback import write_feedback
-from app.store.items import read_item, read_totals, write_items
+from app.store.histories import export_feedback
+from app.store.items import export_items, read_item, read_totals, write_items
 from app.store.lease import read_status
 from app.store.tables import metadata, state, training
 
@@ -133,7 +133,7 @@ def test_a_csv_export_holds_no_formula(store, tmp_path):
 
 
 def test_an_export_sees_one_moment(store, load, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(histories, "_ROWS_AT_ONCE", 2)
     load("".join(f"{n // 3},{n},3\n" for n in range(7)))
     late = Batch.of([FeedbackRow("2", "late", Kind.RATING, 1, 0)])
     count = export_file(
@@ -158,8 +158,8 @@ def test_one_bad_row_stores_nothing(store, load):
 
 
 def test_an_interrupted_import_can_be_run_again(store, load, monkeypatch):
-    monkeypatch.setattr(transfer, "_FEWEST_ROWS", 7)
-    monkeypatch.setattr(transfer, "_MOST_ROWS", 7)
+    monkeypatch.setattr(transfer, "_MIN_ROWS", 7)
+    monkeypatch.setattr(transfer, "_MAX_ROWS", 7)
     text = "".join(f"{n % 5},{n % 11},{n % 4},{n % 3 or ''}\n" for n in range(1, 90))
 
     def outcome():

@@ -97,7 +97,7 @@ def test_a_retry_changes_nothing(store):
 
 
 def test_a_failed_write_leaves_nothing(store, monkeypatch):
-    monkeypatch.setattr(feedback, "_touch", lambda *_: 1 / 0)
+    monkeypatch.setattr(feedback, "_stamp_users", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         rate(store, ("u", "i", 3, 1000))
     assert (read_status(store).rows, read_item(store, "i"), stored(store, "u")) == (0, None, {})

@@ -3,18 +3,23 @@ import pytest
 import sqlalchemy as sa
 
 from app.data.errors import BadSnapshot, TrainingFailed
-from app.scoring.relevance import Ranker
-from app.scoring.snapshot import Snapshot
+from app.lists.signals.relevance import Ranker
+from app.lists.snapshot import Snapshot
 from app.store import lease, tables, versions
+from app.training.details import Details, ReportCard
 
 
 def take(store, holder="a"):
     return lease.take(store, holder, lease.read_status(store), asked=False)
 
 
-def publish(store, held=None, *, items=3, held_back=None):
+SOUND = ReportCard(rmse=0.8, biases_only_rmse=0.9, rmse_difference_error=0.001, rating_users=99)
+POOR = SOUND.model_copy(update={"rmse": 1.0})
+
+
+def publish(store, held=None, *, items=3, card=SOUND):
     snapshot = Snapshot(None, Ranker.by_popularity(np.arange(items, dtype=np.float32)))
-    return versions.publish(store, held or take(store), snapshot, "{}", lambda _: held_back, 0)
+    return versions.publish(store, held or take(store), snapshot, Details(report_card=card), 0)
 
 
 def change(store, table, **values):
@@ -58,18 +63,24 @@ def test_a_run_is_not_repeated_by_one_who_looked_before_it(store):
     assert lease.take(store, "b", seen, asked=False) is None
 
 
-def test_the_gate_spares_the_first_version_and_replaces_a_stale_one(store):
-    publish(store, held_back="worse")
-    publish(store, held_back="worse")
+def test_the_gate_spares_the_first_version_and_one_that_was_asked_for(store):
+    assert publish(store, card=POOR) == active(store)
+    publish(store)
+    assert publish(store, take(store)._replace(asked=True), card=POOR) == active(store)
+
+
+def test_the_gate_holds_a_poor_version_back_until_the_live_one_is_stale(store):
+    publish(store)
+    publish(store, card=POOR)
     assert (active(store), kept(store)) == (1, [2, 1])
     change(store, tables.versions, created_at=0)
-    publish(store, held_back="worse")
+    publish(store, card=POOR)
     assert (active(store), kept(store)) == (3, [3])
 
 
 def test_a_held_back_version_replaces_one_that_expires(store):
     publish(store)
-    publish(store, held_back="worse")
+    publish(store, card=POOR)
     change(store, tables.versions, created_at=0)
     versions.expire(store)
     assert (active(store), kept(store)) == (2, [2])

@@ -1,1 +1,0 @@
-"""Scores on held-out data: splits, metrics, comparison, tuning and reports."""

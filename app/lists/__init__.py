@@ -1,0 +1,1 @@
+"""Lists of items: what may appear, in which order, and why."""

@@ -1,0 +1,1 @@
+"""What relevance is made of, and how each part is fitted."""

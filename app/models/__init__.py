@@ -1,1 +1,0 @@
-"""Fitting: training data goes in, and the arrays of a snapshot come out."""

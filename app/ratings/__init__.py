@@ -1,0 +1,1 @@
+"""Predicted ratings: fold-in, predictions and intervals."""

@@ -1,0 +1,1 @@
+"""The textbook rating models, for comparison with the default."""

@@ -1,1 +1,0 @@
-"""From a snapshot and a history to predictions and lists."""

@@ -1,0 +1,144 @@
+"""Ratings, events and items: writing, reading back, deleting, importing and exporting them."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Collection, Sequence
+from contextlib import suppress
+from itertools import accumulate, chain, pairwise
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from app.data.batch import Batch, FeedbackRow
+from app.data.errors import InvalidInput, NotFound, Problem, Unavailable
+from app.data.feedback import DEFAULT_SCALE, Kind
+from app.data.items import Item, ItemUpdate
+from app.files.options import ExportFormat, FileKind, ReadOptions, Summary
+from app.service import metrics
+from app.service.async_store import AsyncStore, Batcher
+from app.service.child import run_in_child
+from app.service.transfer import export_file, import_file
+from app.store.database import Store
+from app.store.feedback import delete_feedback, erase_user, write_feedback
+from app.store.histories import list_feedback
+from app.store.items import read_item, write_items
+from app.store.state import read_scale
+
+MAX_QUEUED_ROWS = 200_000
+MAX_UNPACKED_BYTES = 4 * 2**30
+_PIECE_BYTES = 2**18
+_POLL_SECONDS = 0.02  # for more of an export to be written
+
+
+class Records:
+    """Concurrent writes share one commit. Files are handled in child processes."""
+
+    def __init__(self, store: AsyncStore) -> None:
+        self._store = store
+        self.rating_scale = DEFAULT_SCALE
+        self._commits = Batcher(store, _commit, MAX_QUEUED_ROWS)
+        self._item_commits = Batcher(store, _commit_items, MAX_QUEUED_ROWS)
+        # Each child needs memory and a core, so further transfers wait their turn.
+        self._children = asyncio.Semaphore(2)
+
+    async def write(self, rows: Sequence[FeedbackRow]) -> int:
+        """Stores all rows or none. Gives how many won against any repeats."""
+        stored = await self._commits.submit(rows, len(rows)) if rows else 0
+        metrics.ROWS_WRITTEN.inc(stored)
+        return stored
+
+    async def write_items(self, updates: Sequence[ItemUpdate]) -> int:
+        stored = await self._item_commits.submit(updates, len(updates))
+        metrics.ROWS_WRITTEN.inc(stored)
+        return stored
+
+    async def feedback_page(
+        self, user_id: str, kinds: Collection[Kind], n: int, offset: int
+    ) -> tuple[list[FeedbackRow], int]:
+        return await self._store.call(list_feedback, user_id, kinds, n, offset)
+
+    async def delete_feedback(self, user_id: str, item_id: str, kinds: Collection[Kind]) -> None:
+        await self._store.call(delete_feedback, user_id, item_id, kinds)
+
+    async def erase_user(self, user_id: str) -> None:
+        await self._store.call(erase_user, user_id)
+
+    async def item(self, item_id: str) -> tuple[Item, int, float]:
+        """With the number and the sum of its ratings."""
+        found = await self._store.call(read_item, item_id)
+        if found is None or found[0].deleted:
+            raise NotFound("There is no such item. POST /items creates one.")
+        return found
+
+    async def import_upload(self, path: Path, options: ReadOptions, *, dry_run: bool) -> Summary:
+        """The folder that holds `path` is used as scratch space."""
+        await self.refresh_scale()
+        store = None if dry_run else self._store.blocking
+        arguments = store, path, options, self.rating_scale, MAX_UNPACKED_BYTES, str(path.parent)
+        async with self._children:
+            summary = await run_in_child(import_file, *arguments)
+        metrics.ROWS_WRITTEN.inc(summary.stored)
+        return summary
+
+    async def export(self, kind: FileKind, format: ExportFormat) -> AsyncGenerator[bytes]:
+        """Follows a file as a child writes it, so a slow client keeps no transaction open.
+
+        The first piece is empty, and says that the export is under way.
+        """
+
+        async def write(path: Path) -> None:
+            async with self._children:
+                await run_in_child(export_file, self._store.blocking, kind, format, path)
+
+        with NamedTemporaryFile(prefix="predilect-") as file:
+            writing = asyncio.create_task(write(Path(file.name)))
+            try:
+                while not writing.done() and not Path(file.name).stat().st_size:
+                    await asyncio.sleep(_POLL_SECONDS)
+                if writing.done():
+                    writing.result()
+                yield b""
+                while True:
+                    was_done = writing.done()
+                    if piece := await asyncio.to_thread(file.read, _PIECE_BYTES):
+                        yield piece
+                    elif was_done:
+                        writing.result()  # a failure must break the download off
+                        return
+                    else:
+                        await asyncio.sleep(_POLL_SECONDS)
+            finally:
+                writing.cancel()
+
+    async def refresh_scale(self) -> None:
+        stored = await self._store.call(read_scale)
+        self.rating_scale = stored or self.rating_scale
+
+    async def check_scale(self, rows: Sequence[FeedbackRow], location: str) -> None:
+        """`location` has a `{}` for the row's place, if the rows came as an array."""
+        if not self._outside_scale(rows, location):
+            return
+        with suppress(Unavailable):  # another process may just have widened it
+            await self.refresh_scale()
+        if problems := self._outside_scale(rows, location):
+            raise InvalidInput(
+                f"Ratings must lie from {self.rating_scale}. If your scale is another, "
+                "set PREDILECT_RATING_SCALE, as in PREDILECT_RATING_SCALE=0,10.",
+                problems,
+            )
+
+    def _outside_scale(self, rows: Sequence[FeedbackRow], location: str) -> list[Problem]:
+        lowest, highest = self.rating_scale
+        return [
+            Problem(f"{location.format(place)}.rating", f"{row.value:g} is outside the scale")
+            for place, row in enumerate(rows)
+            if row.kind is Kind.RATING and not lowest <= row.value <= highest
+        ]
+
+
+def _commit(store: Store, requests: list[Sequence[FeedbackRow]]) -> list[int]:
+    stored = write_feedback(store, Batch.of(list(chain.from_iterable(requests)))).tolist()
+    return [sum(stored[start:end]) for start, end in pairwise([0, *accumulate(map(len, requests))])]
+
+
+def _commit_items(store: Store, requests: list[Sequence[ItemUpdate]]) -> list[int]:
+    stored = write_items(store, list(chain.from_iterable(requests)))
+    return [len(stored & {update["item_id"] for update in updates}) for updates in requests]

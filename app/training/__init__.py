@@ -1,0 +1,1 @@
+"""One training run: hold out, fit, report card, gate, snapshot."""

@@ -1,0 +1,29 @@
+import asyncio
+import threading
+
+import pytest
+
+from app.data.errors import Unavailable
+from app.service.async_store import AsyncStore, Batcher
+
+
+def test_waiting_jobs_share_a_call_and_a_full_queue_refuses(store):
+    calls, release = [], threading.Event()
+
+    def double(_store, jobs):
+        calls.append(jobs)
+        release.wait()
+        return [2 * job for job in jobs]
+
+    async def run():
+        batcher = Batcher(AsyncStore(store), double, max_waiting=3)
+        first = batcher.submit(0)
+        while not calls:
+            await asyncio.sleep(0.001)
+        rest = [batcher.submit(job) for job in (1, 2, 3)]
+        release.set()
+        with pytest.raises(Unavailable):
+            batcher.submit(4)
+        return await asyncio.gather(first, *rest)
+
+    assert (asyncio.run(run()), calls) == ([0, 2, 4, 6], [[0], [1, 2, 3]])
