@@ -176,7 +176,6 @@ def _show(comparison: Comparison, experiment: Experiment, options: ExperimentOpt
 
 
 def _print_tables(comparison: Comparison) -> None:
-
     console = Console(markup=False, highlight=False, emoji=False)
     for section in sections_of(comparison):
         console.print(section.title, style="bold")
@@ -194,7 +193,6 @@ def _print_tables(comparison: Comparison) -> None:
 
 
 def _table(section: Section, before_margin: str) -> Table:
-
     def text(cell: Cell) -> Text:
         value = (f"*{cell.text}", "bold") if cell.best else cell.text
         return Text.assemble(value, (cell.margin and before_margin + cell.margin, "dim"))

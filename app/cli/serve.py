@@ -27,7 +27,6 @@ def serve(
         bool, Option("--demo", help="Fill an empty database with made-up data.")
     ] = False,
 ) -> None:
-
     settings = load_settings()
     _check_exposure(host, settings)
     _check_port(host, port)
@@ -65,17 +64,14 @@ def serve(
 
 
 def _check_port(host: str, port: int) -> None:
-
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        ).close()
+        socket.create_server((host, port), family=family).close()
     except OSError as error:
         raise InvalidInput(f"Cannot listen: {error.strerror}. Try another --port.") from None
 
 
 def _check_exposure(host: str, settings: Settings) -> None:
-
     is_loopback = host == "localhost"
     with suppress(ValueError):
         is_loopback = ip_address(host).is_loopback

@@ -67,7 +67,6 @@ def open_store(
     settings: Settings, *, create: bool = False, report: Callable[[str], None] = say
 ) -> Store:
     """Migrates the database, and says which it is. One that may create it stores the scale."""
-
     store = Store(settings.database_url)
     report(f"{'Created' if migrate(store, create=create) else 'Using'} {store.name}")
     if create:
@@ -78,7 +77,6 @@ def open_store(
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """Shown only in a terminal, and gone when the block ends."""
-
     console = Console(stderr=True)
     with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("starting", total=1)

@@ -18,7 +18,6 @@ from app.store.lease import read_status, working
 
 
 def train() -> None:
-
     settings = load_settings()
     store = open_store(settings)
     if not read_status(store).rows:
@@ -51,7 +50,6 @@ def train() -> None:
 
 
 def worker() -> None:
-
     settings = load_settings()
     settings.rating_model()
     start_logging(settings.log_format)
@@ -62,7 +60,6 @@ def worker() -> None:
 
 def prepare_demo(store: Store, settings: Settings) -> None:
     """Fills the database and trains, so that the very first request gets a personal answer."""
-
     is_new = fill_with_demo(store)
     if is_new and not run_until_stopped(Trainer(AsyncStore(store), settings).train_now(quiet)):
         raise Exit(1)

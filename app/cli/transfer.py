@@ -55,7 +55,6 @@ def export(
     kind: KindOption = "ratings",
     format: Annotated[ExportFormat | None, Option(help="In place of the extension.")] = None,
 ) -> None:
-
     extension = file.name.lower().removesuffix(".gz").rpartition(".")[2]
     format = format or ("csv" if file == STANDARD_STREAM else _FORMATS.get(extension))
     if format is None:

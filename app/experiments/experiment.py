@@ -107,12 +107,10 @@ class Experiment:
             )
         self.given = None if test is None else HeldOut(data, test, self.liking, plan.k)
 
-    def suits(self, spec: ModelSpec) -> bool:
-        return not (spec.predicts_ratings and not self.data.has_ratings)
-
     def suited(self, specs: Sequence[ModelSpec]) -> list[ModelSpec]:
         """Those that can learn from this data, of which there must be one."""
-        if not (suited := list(filter(self.suits, specs))):
+        suited = [spec for spec in specs if self.data.has_ratings or not spec.predicts_ratings]
+        if not suited:
             raise NoData(
                 f"{specs[0].name} needs ratings, and the data holds only events. "
                 f"`evaluate -m {RANKER}` scores the list ranker, which works with events alone."

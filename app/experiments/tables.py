@@ -1,4 +1,4 @@
-"""Findings as tables and sentences, the same for the terminal and the report."""
+"""Comparisons as tables and sentences, the same for the terminal and the report."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -142,7 +142,7 @@ def fit_on_a_sample(spec: ModelSpec, fold: HeldOut) -> None:
     """Fits on a few rows, so that a fit's time does not count loading and compiling."""
     rows = np.arange(len(fold.train)) % (len(fold.train) // SAMPLE_ROWS + 1) == 0
     few = fold.train.select(rows)
-    if not (spec.predicts_ratings and not few.has_ratings):
+    if few.has_ratings or not spec.predicts_ratings:
         with suppress(PredilectError):
             spec.fit(few)
 

@@ -95,9 +95,8 @@ class DriftingScorer(RatingScorer):
     def scores(
         self, users_factors: Sequence[UserFactors], users: Ints, items: Ints, times: Seconds
     ) -> Floats:
-        scores = super().scores(users_factors, users, items, times) + self._period_biases(
-            items, times
-        )
+        scores = super().scores(users_factors, users, items, times)
+        scores += self._period_biases(items, times)
         factors = self.vectors.factors[items]
         factors[items < 0] = self.vectors.untagged[1:]
         order = np.argsort(users)

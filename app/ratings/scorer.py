@@ -112,7 +112,8 @@ class RatingScorer:
             touched = history.items
             if history.has_events:
                 touched = np.unique(touched[shows_interest(history.kinds)])
-            _add_touched(vector, self.implicit, touched)
+            trained = touched[touched < len(self.implicit)]
+            vector += self.implicit.take(trained, axis=0).sum(axis=0) / max(len(touched), 1) ** 0.5
         return vector
 
     def standardised(self, ratings: Floats) -> Floats:
@@ -127,12 +128,7 @@ class RatingScorer:
     ) -> Floats:
         """Standardised and unclipped, for each pair of `users_factors[user]` and item."""
         rows = self.vectors
-        if len(users_factors) == 1:
-            vectors = users_factors[0].vector[None]
-        else:
-            vectors = np.array(
-                [user_factors.vector for user_factors in users_factors], np.float32, ndmin=2
-            )
+        vectors = np.array([user.vector for user in users_factors], np.float32, ndmin=2)
         scores = np.empty(len(items), np.float32)
         _score(scores, rows.base, rows.factors, *self._unknown_item, vectors, users, items)
         return scores
@@ -144,11 +140,7 @@ class RatingScorer:
         _fill_estimates(
             estimates,
             self.scores(users_factors, users, items, times),
-            np.array(
-                [(user_factors.noise, user_factors.count) for user_factors in users_factors],
-                np.float32,
-                ndmin=2,
-            ),
+            np.array([(user.noise, user.count) for user in users_factors], np.float32, ndmin=2),
             self.vectors.support,
             users,
             items,
@@ -182,15 +174,6 @@ class ProjectingScorer(RatingScorer):
         vector = (rest - np.float32(bias)) @ self.vectors.factors[rated.items]
         vector[-1] = bias
         return replace(user_factors, vector=vector)
-
-
-@kernel
-def _add_touched(vector: Floats, implicit: Floats, touched: Ints) -> None:
-    weight = np.float32(1 / np.sqrt(max(len(touched), 1)))
-    for item in touched:
-        if item < len(implicit):
-            for j in range(len(vector)):
-                vector[j] += weight * implicit[item, j]
 
 
 @kernel

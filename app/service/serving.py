@@ -1,4 +1,4 @@
-"""PredictedRatings and lists for ids: find the profiles, then ask the recommender."""
+"""Predictions and lists for ids: find the profiles, then ask the recommender."""
 
 import asyncio
 from collections.abc import Sequence
@@ -14,8 +14,7 @@ from app.lists.catalogue import Catalogue
 from app.lists.recommender import Basis, Listing, ListQuery, Recommender
 from app.ratings.scorer import UNKNOWN_ITEM, Estimates
 from app.service import metrics
-from app.service.freshness import Freshness
-from app.service.profiles import fold
+from app.service.freshness import Freshness, fold
 
 
 class PredictedRatings(NamedTuple):

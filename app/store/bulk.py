@@ -4,22 +4,14 @@ from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import orjson
 import sqlalchemy as sa
-from numpy.typing import NDArray
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 # Few statements of many rows are faster than `executemany`, and wait less for the GIL.
 _SQLITE_ROWS_AT_ONCE = 1024
-_POSTGRES_BINARY = {
-    sa.SmallInteger: ">i2",
-    sa.Integer: ">i4",
-    sa.BigInteger: ">i8",
-    sa.Double: ">f8",
-}
 
 
 class _Elements(FunctionElement[Any]):
@@ -83,23 +75,6 @@ def append(connection: sa.Connection, table: sa.Table, *columns: Sequence[Any]) 
         with driver.cursor().copy(f"COPY {table.name} ({_names(table.c)}) FROM STDIN") as copy:
             for row in zip(*columns, strict=True):
                 copy.write_row(row)
-
-
-def append_numbers(connection: sa.Connection, table: sa.Table, *columns: NDArray[Any]) -> None:
-    """`append` for arrays, which Postgres takes in its binary format with no loop over the rows."""
-    if connection.dialect.name == "sqlite":
-        append(connection, table, *(column.tolist() for column in columns))
-    elif count := len(columns[0]):
-        cells: list[NDArray[Any]] = [np.full(count, len(columns), ">i2")]
-        for column, values in zip(table.c, columns, strict=True):
-            values = values.astype(_POSTGRES_BINARY[type(column.type)])
-            cells += [np.full(count, values.itemsize, ">i4"), values]
-        rows = np.hstack([cell.view(np.uint8).reshape(count, -1) for cell in cells])
-        driver: Any = connection.connection.driver_connection
-        with driver.cursor().copy(
-            f"COPY {table.name} ({_names(table.c)}) FROM STDIN BINARY"
-        ) as copy:
-            copy.write(b"PGCOPY\n\xff\r\n\0" + bytes(8) + rows.tobytes() + b"\xff\xff")
 
 
 def upsert(

@@ -11,7 +11,7 @@ from app.data.errors import Unavailable
 from app.data.feedback import Kind, is_rating, shows_interest
 from app.data.fields import now_ms
 from app.data.items import Totals
-from app.store.bulk import append_numbers, each, pack, upsert
+from app.store.bulk import append, each, pack, upsert
 from app.store.database import Store
 from app.store.items import add_totals, item_keys
 from app.store.sqlite_file import BUSY_MS
@@ -61,7 +61,7 @@ def write_feedback(store: Store, batch: Batch, known_items: dict[str, int] | Non
         times = np.where(batch.times[rows] == ON_ARRIVAL, now_ms(), batch.times[rows])
         replaces = exists & wins & ((values != old_values) | (times != old_times))
         columns = row_users[rows], batch.kinds[rows], row_items[rows], values, times
-        append_numbers(connection, feedback, *(column[~exists] for column in columns))
+        append(connection, feedback, *(column[~exists].tolist() for column in columns))
         upsert(connection, feedback, *(column[replaces].tolist() for column in columns))
 
         # Keep the totals and the users' revisions true.

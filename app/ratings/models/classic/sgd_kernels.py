@@ -96,7 +96,8 @@ def partition(
         places = row_edges[stripe], sources, opens
         _place(starts, ratings.items, item_ranges, batch_size, seeds[stripe], *places)
         rows = slice(starts[0], starts[-1])
-        _gather(sources[rows], ratings.items, targets, items[rows], ordered_targets[rows])
+        ratings.items.take(sources[rows], out=items[rows], mode="clip")  # which needs no buffer
+        targets.take(sources[rows], out=ordered_targets[rows], mode="clip")
 
     in_parallel(fill, range(side))
     cuts = np.append(np.flatnonzero(opens), count).astype(np.int32)
@@ -138,12 +139,6 @@ def _place(
             for first in range(starts[block], ends[block], batch_size):
                 opens[first] = True
             starts[block] = ends[block]
-
-
-@kernel
-def _gather(sources: Ints, items: Ints, targets: Floats, new_items: Ints, new: Floats) -> None:
-    for row, source in enumerate(sources):
-        new_items[row], new[row] = items[np.uint32(source)], targets[np.uint32(source)]
 
 
 # The columns of `Embeddings.terms`. A shrink is the share that one rating's penalty takes away.
