@@ -1,10 +1,13 @@
+import multiprocessing
 import os
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 
 import pytest
 
 from app.api.application import create_app
 from app.kernels.jit import limit_threads
+from app.service import child
 from app.service.demo import fill_with_demo
 from app.settings import Settings
 from app.store.database import Store
@@ -34,6 +37,13 @@ def _ignore_the_developers_settings():
 @pytest.fixture(scope="session", autouse=True)
 def _threads_as_in_training():
     limit_threads(None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _warm_children():
+    """Spares servers in threads two seconds of imports for each job. Launched ones spawn theirs."""
+    multiprocessing.set_forkserver_preload(["tests.warm"])
+    child.START_METHOD = "forkserver"
 
 
 @pytest.fixture(scope="session")
@@ -81,16 +91,10 @@ def store(stack, database_url):
     return open_store(stack, database_url)
 
 
-def start_app(stack, url, *, demo=False, **settings):
+def start_app(stack, url, **settings):
     settings = Settings(_env_file=None, database_url=url, **{"auto_train": False} | settings)
-    store = open_store(stack, url)
-    settle_scale(store, settings.declared_scale)
-    if demo:
-        fill_with_demo(store)
-    client = stack.enter_context(serving_in_thread(create_app(settings)))
-    if demo:
-        client.train()
-    return client
+    settle_scale(open_store(stack, url), settings.declared_scale)
+    return stack.enter_context(serving_in_thread(create_app(settings)))
 
 
 @pytest.fixture
@@ -106,10 +110,33 @@ def client(serve, database_url):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """A trained server on the demo data. It is shared, so tests add only users of their own."""
+def demo_file(tmp_path_factory):
+    """A SQLite database of the demo data with one trained version, which is only ever copied."""
+    path = tmp_path_factory.mktemp("demo") / "demo.db"
     with ExitStack() as stack:
-        yield start_app(stack, f"sqlite:///{tmp_path_factory.mktemp('demo')}/demo.db", demo=True)
+        fill_with_demo(open_store(stack, f"sqlite:///{path}"))
+        start_app(stack, f"sqlite:///{path}").train()
+    return path
+
+
+def copy_database(source, folder):
+    path = folder / "predilect.db"
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(path)) as new:
+        old.backup(new)
+    return f"sqlite:///{path}"
+
+
+@pytest.fixture
+def demo_url(demo_file, tmp_path):
+    """A test's own copy of the trained demo, where `serve` and `launch` look by default."""
+    return copy_database(demo_file, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def demo(demo_file, tmp_path_factory):
+    """A server on the trained demo. It is shared, so tests add only users of their own."""
+    with ExitStack() as stack:
+        yield start_app(stack, copy_database(demo_file, tmp_path_factory.mktemp("shared")))
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from app.service.process import collect_less_often
 
 Result = TypeVar("Result")
 
+START_METHOD = "spawn"  # threads and connections do not survive a fork
 _NICENESS = 10  # so that requests get the CPU first
 
 
@@ -25,7 +26,7 @@ async def run_in_child(
     job: Callable[..., Result], *arguments: Any, progress: Progress = quiet
 ) -> Result:
     """Gives `job(*arguments, progress)`, or raises its error. Cancelling kills the child."""
-    context = multiprocessing.get_context("spawn")  # threads and connections do not survive a fork
+    context: Any = multiprocessing.get_context(START_METHOD)
     inbox, outbox = context.Pipe(duplex=False)
     child = context.Process(target=_main, args=(outbox, job, arguments), daemon=True)
     child.start()

@@ -83,16 +83,16 @@ def test_a_visitor_gets_what_a_user_would_and_is_not_stored(demo):
     )
 
 
-def test_a_new_item_is_served_by_its_tags_at_once(serve):
-    client = serve(demo=True)
+def test_a_new_item_is_served_by_its_tags_at_once(serve, demo_url):
+    client = serve(demo_url)
     client.call("POST", "/items", {"item_id": "new", "tags": ["space", "dark"]})
     assert favourite_genre(ids(client.call("GET", "/items/new/similar"))) == "space"
     places = [client.listed(f"{genre}-fan-1", n=1000).index("new") for genre in ("space", "crime")]
     assert places[0] < places[1]
 
 
-def test_a_training_under_way_does_not_bring_a_deleted_item_back(serve):
-    client = serve(demo=True)
+def test_a_training_under_way_does_not_bring_a_deleted_item_back(serve, demo_url):
+    client = serve(demo_url)
     favourite = client.listed("stranger")[0]
     client.call("POST", "/model/train")
     eventually(lambda: client.model()["training"]["stage"] != "waiting")
@@ -102,8 +102,8 @@ def test_a_training_under_way_does_not_bring_a_deleted_item_back(serve):
     assert favourite not in client.listed("stranger", n=1000)
 
 
-def test_a_deleted_item_has_no_neighbours(serve):
-    client = serve(demo=True)
+def test_a_deleted_item_has_no_neighbours(serve, demo_url):
+    client = serve(demo_url)
     client.call("DELETE", "/items/western-3")
     reply = client.call("GET", "/items/western-3/similar", explain=True)
     assert not reply["item_known"]
@@ -227,7 +227,7 @@ def test_before_any_model_a_dismissal_is_not_popularity(serve):
 
 
 def test_a_user_with_100_000_ratings_gets_the_few_items_left(serve):
-    client = serve()
+    client = serve(model_params='{"sweeps": 2}')
     for start in range(0, 100_000, 10_000):
         client.rate("busy", **{str(n): 1 + n % 5 for n in range(start, start + 10_000)})
     client.rate("other", left=5, **{"1": 4})

@@ -1,6 +1,6 @@
-import time
-
+from app.service.trainer import is_due
 from app.store import tables
+from app.store.lease import read_status
 from tests.servers import eventually
 
 
@@ -8,8 +8,8 @@ def test_models_come_unasked_and_follow_edits_and_deletes(serve, database_url, s
     client = serve(database_url, auto_train=True)
 
     def after_the_rest(version):
-        time.sleep(1)
-        assert (client.model()["changes_waiting"], client.model()["training"]) == (1, None)
+        status = read_status(store)
+        assert (client.model()["changes_waiting"], is_due(status, automatic=True)) == (1, False)
         with store.write() as connection:
             connection.execute(tables.training.update().values(rest_until=0))
         eventually(lambda: client.model()["version"] == version)
@@ -33,10 +33,8 @@ def test_the_report_card(demo):
     assert sum(bin["count"] for bin in active["rating_distribution"]) == active["data"]["ratings"]
 
 
-def test_a_failed_run_shows_and_leaves_the_old_model(serve, stack):
-    serve(demo=True)
-    stack.close()
-    client = serve(model="funk-svd", model_params='{"learning_rate": 10}')
+def test_a_failed_run_shows_and_leaves_the_old_model(serve, demo_url):
+    client = serve(demo_url, model="funk-svd", model_params='{"learning_rate": 10}')
     reply = client.post("/model/train?wait=true")
     assert (reply.status_code, reply.json()["code"]) == (500, "training_failed")
     assert "learning" in client.model()["last_error"]

@@ -66,8 +66,8 @@ def test_a_batch_gives_what_single_requests_give(demo):
         assert 1 <= low <= prediction["predicted_rating"] <= high <= 5
 
 
-def test_tags_inform_the_prediction_of_a_new_item(serve):
-    client = serve(demo=True)
+def test_tags_inform_the_prediction_of_a_new_item(serve, demo_url):
+    client = serve(demo_url)
     guesses = {}
     for genre in ("space", "crime"):
         client.call("POST", "/items", {"item_id": "new", "tags": [genre]})

@@ -9,8 +9,10 @@ CHECKS = (
 )
 
 
-def test_schemathesis_finds_no_error_and_no_reply_outside_the_schema(serve, tmp_path, long):
-    client = serve(demo=True)
+def test_schemathesis_finds_no_error_and_no_reply_outside_the_schema(
+    serve, tmp_path, long, demo_url
+):
+    client = serve(demo_url)
     options = ["--checks", CHECKS, "--seed", "1", "--generation-database", "none", "--no-color"]
     if long:
         options += ["--max-examples", "100", "--request-timeout", str(PATIENCE_SECONDS)]

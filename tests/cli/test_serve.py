@@ -55,8 +55,9 @@ def test_help_loads_nothing_heavy():
 
 
 def test_a_restart_serves_the_last_version_and_retrains_only_for_new_settings(launch, tmp_path):
+    (tmp_path / ".env").write_text("PREDILECT_MODEL=funk-svd\n")
     with launch("serve", "--demo") as server:
-        server.ready().wait_for_version(1)
+        assert server.ready().model()["version"] == 1
     trained = run_command("train", cwd=tmp_path)
     assert "Trained version 2" in trained.stdout
     assert "bestsellers" in trained.stdout

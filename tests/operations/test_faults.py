@@ -11,9 +11,11 @@ import httpx
 import psutil
 import pytest
 
+from app.service.demo import fill_with_demo
 from app.store import tables, versions
 from app.store.histories import read_training_data
 from app.store.lease import read_status
+from tests.conftest import open_store
 from tests.postgres import Cluster
 from tests.servers import Client, eventually, trainers
 
@@ -113,12 +115,12 @@ def hung(cluster):
 
 
 @pytest.mark.parametrize("outage", [stopped, hung])
-def test_postgres_fails_and_comes_back(launch, postgres, stack, outage):
+def test_postgres_fails_and_comes_back(serve, postgres, stack, outage):
     cluster = stack.enter_context(Cluster())
-    client = launch(
-        "serve", "--demo", database_url=cluster.new_database(), auto_train=False
-    ).ready()
-    client.wait_for_version(1)
+    url = cluster.new_database()
+    fill_with_demo(open_store(stack, url))
+    client = serve(url, model="bias-svd")
+    client.train()
     personal, popular = client.listed("space-fan-1"), client.listed("stranger")
     with outage(cluster):
         refusal = client.post("/ratings", json=RATING, timeout=10)
@@ -136,10 +138,9 @@ def test_postgres_fails_and_comes_back(launch, postgres, stack, outage):
 
 
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs Linux's process limits")
-def test_a_full_disk_refuses_writes_and_keeps_serving(launch):
-    server = launch("serve", "--demo", auto_train=False)
+def test_a_full_disk_refuses_writes_and_keeps_serving(launch, demo_url):
+    server = launch("serve", database_url=demo_url, auto_train=False)
     client = server.ready()
-    client.wait_for_version(1)
     process = psutil.Process(server.process.pid)
     unlimited = process.rlimit(psutil.RLIMIT_FSIZE)
     process.rlimit(psutil.RLIMIT_FSIZE, (4096, unlimited[1]))
@@ -151,11 +152,9 @@ def test_a_full_disk_refuses_writes_and_keeps_serving(launch):
     assert client.call("POST", "/ratings", RATING)["stored"] == 1
 
 
-def test_a_trainer_killed_for_memory_leaves_the_old_model(launch):
-    server = launch("serve", "--demo", auto_train=False)
+def test_a_trainer_killed_for_memory_leaves_the_old_model(launch, demo_url):
+    server = launch("serve", database_url=demo_url, auto_train=False, model="bias-svd")
     client = server.ready()
-    client.wait_for_version(1)
-    eventually(lambda: not trainers(server))
     client.call("POST", "/model/train")
     os.kill(eventually(lambda: trainers(server))[0].pid, signal.SIGKILL)
     assert "memory" in eventually(lambda: client.model()["last_error"])

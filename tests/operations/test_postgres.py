@@ -1,13 +1,14 @@
 """Postgres as hosted providers and administrators set it up."""
 
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psycopg
 import pytest
 
+from app.service.demo import fill_with_demo
+from tests.conftest import open_store
 from tests.postgres import PASSWORD, execute, free_port
 from tests.servers import Client, Process, eventually, run_command
 
@@ -65,9 +66,12 @@ def test_concurrent_writes_succeed_at_any_default_isolation_level(serve, postgre
     write_and_read_at_once(serve(url), serve(url))
 
 
-def test_a_fit_may_outlast_the_idle_session_timeout(serve, postgres):
-    client = serve(postgres.new_database(idle_session_timeout="100ms"), demo=True)
-    time.sleep(0.2)
+def test_a_fit_may_outlast_the_idle_session_timeout(serve, postgres, stack):
+    url = postgres.new_database(idle_session_timeout="100ms")
+    fill_with_demo(open_store(stack, url))
+    client = serve(url)
+    client.train()
+    assert client.model()["active"]["training_seconds"] > 0.1
     assert client.call("POST", "/ratings", RATING)["stored"] == 1
     assert client.model()["version"] == 1
 

@@ -98,13 +98,11 @@ sys.addaudithook(note)
 """
 
 
-def test_one_thread_of_each_process_imports_scipy(launch, tmp_path, monkeypatch):
-    with launch("serve", "--demo") as server:
-        server.ready()
+def test_one_thread_of_each_process_imports_scipy(launch, tmp_path, monkeypatch, demo_url):
     (tmp_path / "hook").mkdir()
     (tmp_path / "hook/sitecustomize.py").write_text(_NOTE_IMPORTS)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "hook"))
-    launch("serve").ready().train()
+    launch("serve", database_url=demo_url).ready().train()
     threads = [{*path.read_text().splitlines()} for path in tmp_path.glob("threads-*")]
     # The server's main thread is done with its imports before it starts any other.
     assert sorted(len(names - {"MainThread"}) for names in threads) == [0, 1]
