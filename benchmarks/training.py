@@ -60,7 +60,7 @@ def whole(bench):
     tenth, large = costs
     yield Result("Whole training on large", large.seconds, "s", "a tenth", tenth.seconds, 1 / 12)
     yield Result("Its memory", large.megabytes, "MB", "a tenth", tenth.megabytes, 1 / 12)
-    yield Result("Database file on large", Store(url).path.stat().st_size / 1e6, "MB")
+    yield Result("Database file on large", Store(url).file.path.stat().st_size / 1e6, "MB")
 
 
 def huge(bench):
@@ -83,7 +83,7 @@ def huge(bench):
         )
         yield Result("Whole training on huge", ends[-1] - starts[0][1], "s", note=stages)
         yield Result("Its memory", max(memory for *_, memory in samples), "MB", "limit", 12_000, 1)
-    yield Result("Database file on huge", Store(url).path.stat().st_size / 1e6, "MB")
+    yield Result("Database file on huge", Store(url).file.path.stat().st_size / 1e6, "MB")
 
     start = time.perf_counter()
     with bench.server(url) as server:

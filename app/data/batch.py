@@ -9,7 +9,8 @@ import numpy as np
 from app.data.aliases import Doubles, Ints, Kinds, Longs, Seconds
 from app.data.feedback import Kind
 
-# Times are Unix milliseconds, or one of these. Each sorts where it ranks against a dated row.
+# Times are Unix milliseconds, or one of these. Among repeats, `UNDATED` loses to any dated row and
+# `ON_ARRIVAL` beats it. The second is stored as the time of the write.
 UNDATED = -1
 ON_ARRIVAL = np.iinfo(np.int64).max
 

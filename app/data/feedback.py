@@ -23,7 +23,7 @@ class Kind(IntEnum):
 
 
 class KindRule(NamedTuple):
-    weight: float  # in lists, where a liked rating has 1. A rating's own follows from its value
+    weight: float  # an event's weight in lists. A rating is weighted by its value instead
     priority: int  # of a user's rows for one item, the highest gives the weight
     shows_interest: bool  # it counts towards popularity and taste; otherwise it hides the item
 

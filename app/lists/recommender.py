@@ -111,7 +111,7 @@ class Recommender:
         self._similar_rankings = FIFOCache(_CACHED_SIMILAR_RANKINGS)
 
     def key_of(self, item_id: str) -> int:
-        """`UNKNOWN_ITEM` also for an item that came after this was replaced by another."""
+        """`UNKNOWN_ITEM` if the catalogue lacks it, or gained it after this one was swapped out."""
         key = self.catalogue.keys.get(item_id, UNKNOWN_ITEM)
         return key if key < self.item_count else UNKNOWN_ITEM
 
@@ -137,7 +137,9 @@ class Recommender:
         users_factors = [profile.user_factors for profile in profiles if profile.user_factors]
         return self.ratings.predict(users_factors, users, items, times)
 
-    def bases(self, profiles: Sequence[Profile], users: list[int], items: list[int]) -> list[Basis]:
+    def basis_of_each(
+        self, profiles: Sequence[Profile], users: list[int], items: list[int]
+    ) -> list[Basis]:
         """What the prediction for each pair has to go on."""
         if self.ratings is None:
             return ["global"] * len(items)
@@ -191,7 +193,7 @@ class Recommender:
             ranking.offsets, ranking.query, eligible, end, ranking.boosts
         )
 
-        # Adjust.
+        # Adjust the scores for display. The order stays.
         shown_scores = ranking.adjust(scores)
 
         # Page.

@@ -64,11 +64,11 @@ class RatingScorer:
     """A standardised rating is `base + factors · x`, where fold-in solves the user's vector `x`.
 
     A user bias is a column of ones in the factors. The prior over `x` is normal, with
-    `prior_precision` in units of the noise. Its mean moves by the sum of the touched items'
-    rows of `implicit`, over the root of their number.
+    `prior_precision` in units of the noise. Which items the user touched shifts the prior's mean,
+    by the sum of their rows of `implicit` over the root of their number.
 
-    An item's factors are uncertain, by `variances[item] * variance_shape`. That pulls `x` towards
-    zero, or a rarely rated item, whose factors have absorbed the rating, would count it twice.
+    A rarely rated item's factors were largely fitted to this very user's rating, so fold-in trusts
+    them less: they are uncertain by `variances[item] * variance_shape`.
     `recency` is the share of the user's latest errors that goes into `x[0]`, their bias.
     """
 

@@ -97,7 +97,8 @@ class Batcher(Generic[Job, Result]):
         self._store = store
         self._work = work
         self._max_waiting = max_waiting
-        self._max_inline = max_inline
+        # Only SQLite, which has a file, answers without a wait that would stall the event loop.
+        self._max_inline = max_inline if store.blocking.file else -1
         self._thread = ThreadPoolExecutor(1, "batch")
         self._jobs: list[tuple[Job, asyncio.Future[Result]]] = []
         self._waiting = 0

@@ -77,9 +77,7 @@ class _Model(NamedTuple):
 class Freshness:
     def __init__(self, store: AsyncStore) -> None:
         self._store = store
-        # Postgres is never waited for on the event loop.
-        max_inline = _MAX_INLINE_USERS if store.blocking.file else -1
-        self._lookups = Batcher(store, _look_up, _MAX_WAITING_USERS, max_inline)
+        self._lookups = Batcher(store, _look_up, _MAX_WAITING_USERS, _MAX_INLINE_USERS)
         self._profiles = ProfileCache(store)
         self._model = _Model(Recommender(empty_snapshot(), Catalogue()))
         self._is_loaded = False
@@ -264,9 +262,7 @@ class ProfileCache:
     """An entry is used only while the user's revision and the recommender's generation match it."""
 
     def __init__(self, store: AsyncStore) -> None:
-        # Postgres is never waited for on the event loop.
-        max_inline = _MAX_INLINE_ROWS if store.blocking.file else -1
-        self._short_reads = Batcher(store, _read, _MAX_WAITING_ROWS, max_inline)
+        self._short_reads = Batcher(store, _read, _MAX_WAITING_ROWS, _MAX_INLINE_ROWS)
         self._long_reads = Batcher(store, _read, _MAX_WAITING_ROWS)
         self._entries: FIFOCache[str, _Cached] = FIFOCache(CACHE_BYTES, _size)
 

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.25  # between the rounds of each background step
 _START_SECONDS = 60  # how long a request waits for a starting server
 _EXPIRY_SECONDS = 600  # between looks for expired versions
+_STILL_LOADING = "The model is still loading. Try again shortly."
 
 
 class Service:
@@ -56,7 +57,7 @@ class Service:
             async with asyncio.timeout(_START_SECONDS):
                 await self.started.wait()
         except TimeoutError:
-            raise Unavailable("The model is still loading. Try again shortly.") from None
+            raise Unavailable(_STILL_LOADING) from None
 
     def check_ready(self) -> None:
         if self._store.outage:
@@ -64,7 +65,7 @@ class Service:
         if self._store.is_read_only:
             raise Unavailable("The database is read-only. Reads go on, and writes are refused.")
         if not self.started.is_set():
-            raise Unavailable("The model is still loading. Try again shortly.")
+            raise Unavailable(_STILL_LOADING)
 
     async def overview(self) -> Overview:
         await self.refresh()

@@ -45,7 +45,7 @@ class Serving:
         users = [numbers.setdefault(id, len(numbers)) for id in user_ids]
         recommender, version, profiles, degraded = await self._freshness.view(list(numbers))
         items = [recommender.key_of(id) for id in item_ids]
-        bases = recommender.bases(profiles, users, items)
+        bases = recommender.basis_of_each(profiles, users, items)
         pairs = np.array(users, np.int32), np.array(items, np.int32)
         seconds = to_seconds(np.array(times, np.int64))
         estimates = recommender.predict(profiles, *pairs, seconds) if users else None

@@ -1,4 +1,4 @@
-"""When to train, watching over a run, and the run itself. The lease lets one process at a time."""
+"""When to train, watching over a run, and the run itself. Only the lease's holder trains."""
 
 import asyncio
 import logging
@@ -28,9 +28,10 @@ log = logging.getLogger(__name__)
 CHECK_SECONDS = 0.5
 _WAIT_POLL_SECONDS = 0.05
 _REPORT_SECONDS = 1.0  # between renewals of the lease, which also report the progress
-# A live trainer renews its lease sooner than this, once a pause or a change of the clock is over.
+# A lease must look lapsed this many checks in a row before its holder counts as dead, since a pause
+# or a change of the clock looks the same at first.
 _LAPSED_CHECKS = 4
-# A guess. Data that has grown by this factor ends the rest, since the model is then out of date.
+# A guess. Once the data has grown by this factor, training does not wait out its cooldown.
 _GROWTH = 1.5
 
 
@@ -61,7 +62,7 @@ class Trainer:
         self._renewing = ThreadPoolExecutor(1, "lease")  # never behind a queue of requests
         self._started_at = 0  # by the database's clock
         self._lapsed_checks = 0
-        self._last_compared = 0  # the number of a version, whose settings need no retraining
+        self._last_compared = 0  # the last version whose settings were compared with ours
 
     async def keep_training(self, *, as_worker: bool = False) -> None:
         """A server leaves all runs to a worker for as long as one is alive."""
@@ -147,25 +148,25 @@ class Trainer:
 
     async def _run(self, seen: Status, progress: Progress = quiet, asked: bool = False) -> bool:
         """False if another process got the lease."""
-        held = await self._store.call(lease.take, uuid.uuid4().hex, seen, asked=asked)
-        if held is None:
+        our_lease = await self._store.call(lease.take, uuid.uuid4().hex, seen, asked=asked)
+        if our_lease is None:
             return False
-        log.info("Training on %s", counted(held.status.rows, "row"))
+        log.info("Training on %s", counted(our_lease.status.rows, "row"))
         try:
-            version = await self._supervise(held, progress)
+            version = await self._supervise(our_lease, progress)
             log.info("Trained version %d", version)
         except NoData:
             log.info("There is no data to train on")
         except PredilectError as error:
             log.error("Training failed. %s", error.detail)
-            await self._store.call(lease.fail, held, error.detail)
+            await self._store.call(lease.fail, our_lease, error.detail)
         except asyncio.CancelledError:
             with suppress(Unavailable):
-                await self._store.call(lease.release, held)
+                await self._store.call(lease.release, our_lease)
             raise
         return True
 
-    async def _supervise(self, held: Lease, progress: Progress) -> int:
+    async def _supervise(self, our_lease: Lease, progress: Progress) -> int:
         """Renews the lease from here, where no long computation can delay it."""
         latest = "starting", 0.0
 
@@ -174,12 +175,12 @@ class Trainer:
             latest = stage, done
             progress(stage, done)
 
-        arguments = self._store.blocking, held, self._settings, self._started_at
+        arguments = self._store.blocking, our_lease, self._settings, self._started_at
         run = asyncio.ensure_future(run_in_child(train_and_publish, *arguments, progress=note))
         try:
             while not (await asyncio.wait([run], timeout=_REPORT_SECONDS))[0]:
                 with suppress(Unavailable):
-                    renew = partial(lease.renew, self._store.blocking, held, *latest)
+                    renew = partial(lease.renew, self._store.blocking, our_lease, *latest)
                     await self._store.run(self._renewing, renew)
             return run.result()
         finally:
@@ -188,11 +189,13 @@ class Trainer:
 
 
 def train_and_publish(
-    store: Store, held: Lease, settings: Settings, trainer_started_at: int, progress: Progress
+    store: Store, our_lease: Lease, settings: Settings, trainer_started_at: int, progress: Progress
 ) -> int:
     """The job of the child process: from the database to a published version."""
     began, began_cpu = time.monotonic(), time.process_time()
-    max_rows = rows_that_fit(available_memory(), held.status.user_count, held.status.item_count)
+    max_rows = rows_that_fit(
+        available_memory(), our_lease.status.user_count, our_lease.status.item_count
+    )
     with ThreadPoolExecutor(1) as thread:  # the database works while the models are imported
         reading = thread.submit(read_training_data, store, progress, max_rows)
         from app.training.run import describe, train_and_score
@@ -201,7 +204,7 @@ def train_and_publish(
         limit_threads(settings.threads)
         data = reading.result()
     if not len(data):
-        versions.withdraw(store, held)
+        versions.withdraw(store, our_lease)
         raise NoData
     trained = train_and_score(data, model, progress)
     # While a process is suspended or starved, the clock runs on but its CPU time does not.
@@ -209,7 +212,7 @@ def train_and_publish(
     details = describe(data, trained)
     details.model, details.settings = settings.model, model.model_dump()
     details.given_settings, details.trainer_started_at = settings.model_params, trainer_started_at
-    details.rows_left_out = max(held.status.rows - max_rows, 0)
+    details.rows_left_out = max(our_lease.status.rows - max_rows, 0)
     details.training_seconds = round(time.monotonic() - began, 2)
     progress("publishing", 0)
-    return versions.publish(store, held, trained.snapshot, details, seconds)
+    return versions.publish(store, our_lease, trained.snapshot, details, seconds)

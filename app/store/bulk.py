@@ -1,4 +1,4 @@
-"""Moving many values in one statement: the only SQL that differs between the two databases."""
+"""Moving many values in one statement, in each database's dialect."""
 
 from collections.abc import Collection, Sequence
 from itertools import chain

@@ -25,7 +25,7 @@ _USE_INDEXES = """
     SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;
     SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;
 """
-_POSTGRES_BEGIN_VIEW = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_USE_INDEXES}"
+_POSTGRES_BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_USE_INDEXES}"
 # At a stricter isolation level, a writer would not see the commits that it has waited for.
 _POSTGRES_BEGIN_WRITE = f"""
     BEGIN ISOLATION LEVEL READ COMMITTED; {_USE_INDEXES}
@@ -100,9 +100,9 @@ class Store:
             raise Unavailable("The database is busy. Try again shortly.") from None
 
     @contextmanager
-    def view(self) -> Iterator[sa.Connection]:
+    def consistent_read(self) -> Iterator[sa.Connection]:
         """All statements see the same moment."""
-        begin = "BEGIN" if self.file else _POSTGRES_BEGIN_VIEW
+        begin = "BEGIN" if self.file else _POSTGRES_BEGIN_READ
         with self.read() as connection, _transaction(connection, begin):
             yield connection
 

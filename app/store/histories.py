@@ -107,7 +107,7 @@ def list_feedback(
     store: Store, user_id: str, kinds: Collection[Kind], n: int, offset: int
 ) -> tuple[list[FeedbackRow], int]:
     """A page of one user's rows, newest first, and how many there are in all."""
-    with store.view() as connection:
+    with store.consistent_read() as connection:
         user = find_users(connection, [user_id]).get(user_id)
         if user is None:
             return [], 0
@@ -147,7 +147,7 @@ def export_feedback(store: Store, *, events: bool) -> Iterator[Batch]:
     wanted = (feedback.c.kind != int(Kind.RATING)) == events
     query = feedback.select().where(wanted).order_by(*key).limit(_ROWS_AT_ONCE)
     last = (-1, 0, 0)
-    with store.view() as connection:
+    with store.consistent_read() as connection:
         if store.file is None:  # or stale statistics make Postgres sort the table for every chunk
             connection.exec_driver_sql("SET LOCAL enable_sort = off")
         item_ids = connection.scalars(sa.select(items.c.id).order_by(items.c.key)).all()

@@ -65,7 +65,7 @@ def read_item(store: Store, id: str) -> tuple[Item, int, float] | None:
 
 def changed_items(store: Store, since: int) -> CatalogueChanges:
     """Items written after a revision."""
-    with store.view() as connection:
+    with store.consistent_read() as connection:
         query = sa.select(state.c.catalogue_revision, state.c.catalogue_checksum)
         revision, checksum = connection.execute(query).one()
         changed = sorted(_items(connection.execute(_ITEMS.where(items.c.revision > since))))
@@ -86,7 +86,7 @@ def all_items(connection: sa.Connection) -> Iterator[list[Item]]:
 
 
 def export_items(store: Store) -> Iterator[list[Item]]:
-    with store.view() as connection:
+    with store.consistent_read() as connection:
         yield from all_items(connection)
 
 

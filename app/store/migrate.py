@@ -20,7 +20,7 @@ def migrate(store: Store, *, create: bool) -> bool:
     found = None
     if store.file is None or store.file.path.exists():
         try:
-            with store.view() as connection:
+            with store.consistent_read() as connection:
                 found = _revision(connection)
         except sa.exc.DatabaseError as error:
             advice = "Check PREDILECT_DATABASE_URL, and that its user may use the database."

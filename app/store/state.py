@@ -22,7 +22,7 @@ class Counters:
     catalogue_checksum: int
     changes: int
     erasures: int
-    user_keys: int
+    user_keys: int  # the next unused key, which never falls as `user_count` does
     user_count: int
     item_count: int
     rating_count: int

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from app.data.errors import BadSnapshot, NotFound
 from app.lists.snapshot import Snapshot
 from app.store.database import Store
-from app.store.lease import Lease, finish, status_in, update_held
+from app.store.lease import Lease, Status, finish, status_in, update_held
 from app.store.tables import snapshot_chunks, state, training, versions
 from app.training import gate
 from app.training.details import Details
@@ -151,10 +151,7 @@ def expire(store: Store) -> None:
     few_orphans = sa.tuple_(*snapshot_chunks.primary_key).in_(orphans.limit(4))
     with store.write() as connection:
         status = status_in(connection)
-        live = _find(connection, status.active_version)
-        if live and not status.pinned and gate.is_stale(status.now - live.created_at):
-            connection.execute(versions.update().values(held_back=None))
-            _serve_newest(connection, sa.true())
+        _lift_stale_holds(connection, status)
         kept = worth_keeping(_all(connection), status.now)
         active = sa.select(state.c.active_version).scalar_subquery()
         is_dropped = versions.c.version.not_in(kept) & versions.c.version.is_distinct_from(active)
@@ -163,6 +160,14 @@ def expire(store: Store) -> None:
         with store.write() as connection:
             if not connection.execute(snapshot_chunks.delete().where(few_orphans)).rowcount:
                 return
+
+
+def _lift_stale_holds(connection: sa.Connection, status: Status) -> None:
+    """A live version that has grown stale gives way to the newest, whatever the gate said."""
+    live = _find(connection, status.active_version)
+    if live and not status.pinned and gate.is_stale(status.now - live.created_at):
+        connection.execute(versions.update().values(held_back=None))
+        _serve_newest(connection, sa.true())
 
 
 def worth_keeping(newest_first: Sequence[Version], now: int) -> set[int]:

@@ -10,10 +10,12 @@ from pathlib import Path
 
 import psutil
 
+from app.kernels.jit import MAX_ROWS_SIDE_BY_SIDE
+
 # Fitted to the peaks of the default model on 0.1 to 100 million synthetic ratings, and raised by
 # a tenth. Rows past the first 20 million cost less, since the two parts are then fitted in turn.
 _FIXED_BYTES, _BYTES_PER_USER, _BYTES_PER_ITEM = 500_000_000, 770, 2200
-_BYTES_PER_ROW, _BYTES_PER_LATER_ROW, _LATER_FROM = 190, 70, 20_000_000
+_BYTES_PER_ROW, _BYTES_PER_LATER_ROW = 190, 70
 MIN_ROWS = 50_000  # fewer would save little, since the libraries take most of the memory then
 _MAX_ROWS = 2**31 - 1  # row numbers have 32 bits
 
@@ -32,7 +34,7 @@ _CGROUPS = {
 
 def rows_that_fit(memory: int, users: int, items: int) -> int:
     def peak_bytes(rows: int) -> int:
-        later_rows = max(rows - _LATER_FROM, 0)
+        later_rows = max(rows - MAX_ROWS_SIDE_BY_SIDE, 0)
         for_rows = (rows - later_rows) * _BYTES_PER_ROW + later_rows * _BYTES_PER_LATER_ROW
         return (
             _FIXED_BYTES + for_rows + min(users, rows) * _BYTES_PER_USER + items * _BYTES_PER_ITEM

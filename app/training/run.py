@@ -27,9 +27,10 @@ from app.training.held_out import HeldOut, LikedRatings, Scored, catalogue_of
 # The constants of this file are guesses. These bound the rows that are held out.
 MAX_USERS, MAX_ROWS, MAX_ROWS_PER_USER = 2000, 8000, 8
 NEGLIGIBLE_SHARE = 0.01  # a second fit to win back this share of the rows is not worth its time
-# In calibration, the default proportions and width count as this many held-out ratings.
+# An interval's defaults count as this many held-out ratings: for its mix of terms, and its width.
 DEFAULT_SHAPE_ROWS, DEFAULT_WIDTH_ROWS = 1000, 10
-MAX_FITTED_SHARE = 0.75  # held-out users are rarely new, so the data cannot rule a term out
+# Held-out users are rarely new, so the fitted mix alone would drive the term for new users to zero.
+MAX_FITTED_SHARE = 0.75
 _MAX_BINS = 21  # of the rating distribution: enough for half steps from 0 to 10
 
 
@@ -169,6 +170,7 @@ def calibrate(
         [(p.user_factors.noise, p.user_factors.count) for p in profiles if p.user_factors]
     )[users].T
     support = np.where(items == UNKNOWN_ITEM, 0, scorer.vectors.support[items])
+    # One column for each field of `Calibration`, in its order.
     terms = np.column_stack([np.ones(count), noise, (1 + rated) ** -0.5, (1 + support) ** -0.5])
 
     default = np.array(Calibration())

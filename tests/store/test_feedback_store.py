@@ -164,7 +164,7 @@ def test_erased_ids_are_nowhere_in_the_sqlite_files(sqlite):
 
 def test_an_erasure_during_an_export_is_scrubbed_after_it(sqlite):
     rate(sqlite, ("the-erased", "i", 3, 0))
-    with sqlite.view() as connection:
+    with sqlite.consistent_read() as connection:
         connection.exec_driver_sql("SELECT count(*) FROM feedback").all()
         erase_user(sqlite, "the-erased")
         assert not scrub(sqlite)

@@ -14,7 +14,7 @@ from app.ratings.scorer import RatingScorer, Scale
 
 
 class Fit(NamedTuple):
-    """`user_vectors` are what training found. They are never stored: serving folds users in."""
+    """`user_vectors` are what training found. Only tests read them: serving folds users in."""
 
     scorer: RatingScorer
     curve: Sequence[CurvePoint] = ()
