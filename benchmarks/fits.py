@@ -11,8 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from app.data.feedback import TrainingData
+from app.lists.ranker import most_popular
 from app.lists.recommender import Recommender
-from app.lists.signals.popularity import most_popular
 from app.lists.snapshot import Snapshot
 from app.ratings.models.registry import build_model
 from app.training.held_out import catalogue_of
@@ -88,7 +88,9 @@ def timed_fit(
 ) -> Timing:
     model = build_model(name, settings)
     seconds, fit = _timed(lambda: model.fit(train), runs)
-    recommender = Recommender(Snapshot(fit.scorer, most_popular(train)), catalogue_of(train))
+    recommender = Recommender(
+        Snapshot(fit.scorer, most_popular(train.interest_counts())), catalogue_of(train)
+    )
     users, raters = np.unique(test.users, return_inverse=True)
     profiles = [recommender.profile(train.history(user)) for user in users]
     estimates = recommender.predict(profiles, raters.astype(np.int32), test.items, test.times)

@@ -32,6 +32,11 @@ def _optional(parse: Any) -> PlainValidator:
     return PlainValidator(lambda value: None if value is None else parse(value))
 
 
+def _text_of_at_most(length: int) -> tuple[PlainValidator, WithJsonSchema]:
+    schema = WithJsonSchema({"type": ["string", "null"], "maxLength": length})
+    return _optional(lambda text: fields.parse_text(text, length)), schema
+
+
 # Most ids pass the first test, which pydantic makes without calling Python.
 _Plain = Annotated[str, Field(strict=True, pattern=r"^[\-0-9A-Z_a-z]{1,255}$"), Tag(SHORTCUT)]
 Id = Annotated[
@@ -41,11 +46,8 @@ Id = Annotated[
 ]
 UrlId = Annotated[str, PlainValidator(fields.parse_id), WithJsonSchema(_TEXT)]
 TagName = Annotated[str, PlainValidator(fields.parse_tag), WithJsonSchema(_TEXT)]
-Title = Annotated[
-    str | None,
-    _optional(fields.parse_title),
-    WithJsonSchema({"type": ["string", "null"], "maxLength": fields.MAX_TITLE_LENGTH}),
-]
+Title = Annotated[str | None, *_text_of_at_most(fields.MAX_TITLE_LENGTH)]
+Description = Annotated[str | None, *_text_of_at_most(fields.MAX_DESCRIPTION_LENGTH)]
 Time = Annotated[int | None, _optional(fields.parse_time), _TIME]
 PastTime = Annotated[int | None, _optional(fields.parse_past_time), _TIME]
 Rows = Annotated[list[Row], Field(max_length=MAX_ROWS)]

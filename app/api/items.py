@@ -10,6 +10,7 @@ from app.api.feedback import Written
 from app.api.fields import (
     MAX_FILTER_TAGS,
     STRICT,
+    Description,
     Id,
     OneOrMany,
     Paging,
@@ -30,6 +31,7 @@ writes = APIRouter(route_class=Route, tags=["Catalogue"])
 class ItemFields(TypedDict):
     item_id: Id
     title: NotRequired[Title]
+    description: NotRequired[Description]
     tags: NotRequired[Annotated[list[TagName], Field(max_length=MAX_TAGS)]]
     available: NotRequired[bool]
 
@@ -37,6 +39,7 @@ class ItemFields(TypedDict):
 class ListedItem(TypedDict):
     item_id: str
     title: str | None
+    description: str | None
     tags: list[str]
     available: bool
 
@@ -60,6 +63,7 @@ def _listed(item: Item) -> ListedItem:
     return {
         "item_id": item.id,
         "title": item.title,
+        "description": item.description,
         "tags": [*item.tags],
         "available": item.available,
     }
@@ -83,7 +87,8 @@ async def list_items(query: Annotated[ItemSearch, Query()], service: CurrentServ
     """In the order first seen, unavailable items included."""
     page = slice(query.offset, query.offset + query.n)
     items, total = await service.serving.search(query.q, query.tag, page)
-    return {"total": total, "items": [_listed(item) for item in items]}
+    described = await service.records.with_descriptions(items)
+    return {"total": total, "items": [_listed(item) for item in described]}
 
 
 @reads.get("/items/{item_id}")
@@ -96,5 +101,5 @@ async def get_item(item_id: UrlId, service: CurrentService) -> RatedItem:
 
 @writes.delete("/items/{item_id}", status_code=204)
 async def delete_item(item_id: UrlId, service: CurrentService) -> None:
-    """Clears the title and tags, and withdraws the item until it is posted again. Ratings stay."""
+    """Clears its text and tags, and withdraws the item until it is posted again. Ratings stay."""
     await service.records.write_items([{"item_id": item_id, "deleted": True}])

@@ -39,7 +39,8 @@ class ListParameters(Parameters):
     exclude: list[Id] = Field(default_factory=list, max_length=MAX_IDS, description="Item ids.")
     seen: Seen = Field(
         "hide",
-        description="Hide all that the user has had feedback on, or only what they dismissed.",
+        description="What the user has had feedback on: hide it, include it, or list only it. "
+        "What they dismissed is never listed.",
     )
     explain: bool = Field(False, description="Adds `because`: the items that count most.")
     rank_by: RankBy = Field(

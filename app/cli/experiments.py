@@ -61,10 +61,11 @@ class ExperimentOptions:
     split: Annotated[
         Split | None,
         Option(
-            help="latest: each user's last rows.", show_default="evaluate: random, tune: k-fold"
+            help="latest: each user's last rows. time: the log's last rows, replayed in order.",
+            show_default="evaluate: random, tune: k-fold",
         ),
     ] = None
-    test_share: Annotated[float, Option(help="For random and latest.", callback=_share)] = 0.2
+    test_share: Annotated[float, Option(help="For all splits but k-fold.", callback=_share)] = 0.2
     folds: Annotated[
         int | None, Option(help="For k-fold.", min=2, max=100, show_default="evaluate: 5, tune: 3")
     ] = None

@@ -55,6 +55,7 @@ def build_cli(arguments: Sequence[str]) -> Typer:
 
 def main() -> None:
     collect_less_often()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         build_cli(sys.argv[1:])()
     except PredilectError as error:

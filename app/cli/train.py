@@ -39,7 +39,10 @@ def train() -> None:
     if card.ndcg_at_10 is not None:
         print(
             f"  NDCG@10   {card.ndcg_at_10:.4f}   most popular {card.most_popular_ndcg_at_10:.4f}"
+            f"   trending {card.trending_ndcg_at_10:.4f}"
         )
+        shares = sorted(card.signal_shares.items(), key=lambda pair: -pair[1])
+        print(f"  Signals   {', '.join(f'{name} {share:.0%}' for name, share in shares)}")
     if card.coverage is not None:
         print(f"  Coverage  {card.coverage:.1%} of the catalogue")
     print(card.summary)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from app.data.aliases import Doubles, Ints, Kinds, Longs, Seconds
-from app.data.feedback import Kind
+from app.data.feedback import Kind, is_rating
 
-# Times are Unix milliseconds, or one of these. Among repeats, `UNDATED` loses to any dated row and
-# `ON_ARRIVAL` beats it. The second is stored as the time of the write.
+# Times are Unix milliseconds, or one of these. Among rows for one slot and day, `UNDATED` loses to
+# any other and `ON_ARRIVAL` beats it. The second is stored as the time of the write.
 UNDATED = -1
 ON_ARRIVAL = np.iinfo(np.int64).max
+DAY_SECONDS = 86_400
 
 
 class FeedbackRow(NamedTuple):
@@ -61,14 +62,21 @@ MAX_ITEMS = 2**KIND_SHIFT
 
 
 def slots(users: Ints | Longs, kinds: Kinds, items: Ints | Longs) -> Longs:
-    """One number for each user, kind and item, sorting in that order. A slot holds one row."""
+    """One number for each user, kind and item, sorting in that order."""
     return users.astype(np.int64) << USER_SHIFT | kinds.astype(np.int64) << KIND_SHIFT | items
 
 
-def winners(row_slots: Longs, times: Longs | Seconds) -> Longs:
-    """The row that keeps each slot, in slot order: the later time, then the later row."""
-    order = np.lexsort((times, row_slots))
-    return order[np.flatnonzero(np.diff(row_slots[order], append=-1))]
+def days_of(kinds: Kinds, times: Longs) -> Longs:
+    """A slot holds one row a day. That is an event's UTC day, -1 if undated, and 0 for a rating."""
+    return np.where(is_rating(kinds), 0, times // (1000 * DAY_SECONDS))
+
+
+def winners(row_slots: Longs, days: Longs, times: Longs | Seconds) -> Longs:
+    """The row that stays for each slot and day, in their order: the later time, or later row."""
+    order = np.lexsort((times, days, row_slots))
+    is_last = (np.diff(row_slots[order], append=-1) != 0) | (np.diff(days[order], append=0) != 0)
+    rows: Longs = order[is_last]
+    return rows
 
 
 def to_seconds(times: Longs) -> Seconds:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from app.data.aliases import Floats, Ints, Kinds, Longs, Mask, Seconds
+from app.data.items import Item
 
 
 class Kind(IntEnum):
@@ -20,28 +21,32 @@ class Kind(IntEnum):
     CLICK = 2
     PURCHASE = 3
     DISMISS = 4
+    CART = 5
+    LIKE = 6
 
 
 class KindRule(NamedTuple):
-    weight: float  # an event's weight in lists. A rating is weighted by its value instead
+    weight: float  # how much it says of a user's taste. A rating's is multiplied by its grade
     priority: int  # of a user's rows for one item, the highest gives the weight
     shows_interest: bool  # it counts towards popularity and taste; otherwise it hides the item
 
 
-# The weights are guesses.
+# The weights are guesses, from which training starts to learn its own.
 KIND_RULES = {
-    Kind.RATING: KindRule(weight=0.0, priority=5, shows_interest=True),
+    Kind.RATING: KindRule(weight=1.0, priority=7, shows_interest=True),
     Kind.VIEW: KindRule(weight=0.3, priority=1, shows_interest=True),
     Kind.CLICK: KindRule(weight=0.5, priority=2, shows_interest=True),
-    Kind.PURCHASE: KindRule(weight=1.0, priority=3, shows_interest=True),
-    Kind.DISMISS: KindRule(weight=-0.5, priority=4, shows_interest=False),
+    Kind.PURCHASE: KindRule(weight=1.0, priority=4, shows_interest=True),
+    Kind.DISMISS: KindRule(weight=-0.5, priority=6, shows_interest=False),
+    Kind.CART: KindRule(weight=0.8, priority=3, shows_interest=True),
+    Kind.LIKE: KindRule(weight=1.0, priority=5, shows_interest=True),
 }
 # The table's columns as arrays indexed by kind, for NumPy and for kernels.
 KIND_WEIGHTS, KIND_PRIORITIES, _SHOWS_INTEREST = map(
     np.array, zip(*KIND_RULES.values(), strict=True)
 )
 
-EventType = Literal["view", "click", "purchase", "dismiss"]  # as users write them
+EventType = Literal["view", "click", "cart", "purchase", "like", "dismiss"]
 EVENT_KINDS = {name: Kind[name.upper()] for name in get_args(EventType)}
 
 
@@ -69,7 +74,7 @@ DEFAULT_SCALE = RatingRange(0.5, 5.0)
 
 
 class History(NamedTuple):
-    """One row for each item and kind. An event's value is 0, and so is an undated row's time."""
+    """A user's rows. An event's value is 0, and so is an undated row's time."""
 
     items: Ints
     kinds: Kinds
@@ -116,6 +121,7 @@ class TrainingData:
     times: Seconds
     user_count: int
     item_tags: Sequence[tuple[str, ...]]
+    catalogue: Sequence[Item] = ()  # the whole items, where more than their tags is known
 
     @classmethod
     def of(
@@ -154,6 +160,11 @@ class TrainingData:
 
     def ratings(self) -> "TrainingData":
         return self.select(is_rating(self.kinds)) if self.has_events else self
+
+    def interest_counts(self) -> Floats:
+        """Each item's number of rows that show interest."""
+        counted = self.items[shows_interest(self.kinds)]
+        return np.bincount(counted, minlength=self.item_count).astype(np.float32)
 
     def select(self, rows: Mask) -> "TrainingData":
         """A part of the rows, with users and items numbered as before."""

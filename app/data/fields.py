@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 MAX_ID_BYTES = 255
 MAX_TITLE_LENGTH = 1000
+MAX_DESCRIPTION_LENGTH = 20_000
 MAX_TAGS = 100
 CONTROL_CHARACTERS = r"[\x00-\x1f\x7f-\x9f]"
 
@@ -42,11 +43,11 @@ def parse_id(value: object) -> str:
     return parse_tag(str(value))
 
 
-def parse_title(text: object) -> str:
+def parse_text(text: object, max_length: int) -> str:
     if not isinstance(text, str):
         raise ValueError("must be a string")
-    if len(text) > MAX_TITLE_LENGTH:
-        raise ValueError(f"must be at most {MAX_TITLE_LENGTH} characters long")
+    if len(text) > max_length:
+        raise ValueError(f"must be at most {max_length} characters long")
     if b"\0" in text.encode():
         raise ValueError("must not hold a NUL character")
     return text

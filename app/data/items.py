@@ -10,6 +10,7 @@ class ItemUpdate(TypedDict):
 
     item_id: str
     title: NotRequired[str | None]
+    description: NotRequired[str | None]
     tags: NotRequired[list[str]]
     available: NotRequired[bool]
     deleted: NotRequired[bool]
@@ -25,12 +26,19 @@ class Item(NamedTuple):
     available: bool = True
     deleted: bool = False
     revision: int = 0  # of the write that last changed it
+    description: str | None = None
+
+    @property
+    def text(self) -> tuple[str | None, str | None, tuple[str, ...]]:
+        """All that lists learn from."""
+        return self.title, self.description, self.tags
 
     def updated(self, update: ItemUpdate) -> "Item":
         if update.get("deleted", self.deleted):
-            return self._replace(title=None, tags=(), available=False, deleted=True)
+            return Item(self.key, self.id, available=False, deleted=True, revision=self.revision)
         return self._replace(
             title=update.get("title", self.title) or None,
+            description=update.get("description", self.description) or None,
             tags=tuple(dict.fromkeys(update.get("tags", self.tags))),
             available=update.get("available", self.available or self.deleted),
             deleted=False,

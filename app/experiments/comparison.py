@@ -17,6 +17,7 @@ from app.experiments.trials import (
     BIASES_ONLY,
     MOST_POPULAR,
     RANKER,
+    TRENDING,
     ModelSpec,
     Trial,
     behind,
@@ -101,8 +102,9 @@ def compare(
     specs = experiment.suited(specs)
     for spec in specs:
         progress(f"preparing {spec.name}", 0)
-        fit_on_a_sample(spec, folds[0])
-    baselines = experiment.suited([ModelSpec(name) for name in BASELINES])
+        fit_on_a_sample(spec, folds[0], experiment.catalogue)
+    names = [name for name in BASELINES if name != TRENDING or experiment.plan.split == "time"]
+    baselines = experiment.suited([ModelSpec(name) for name in names])
     trials = run_trials(specs + baselines, folds, experiment.catalogue, progress)
     if trials[0].failure and all(trial.failure for trial in trials[: len(specs)]):
         raise trials[0].failure

@@ -11,10 +11,11 @@ from app.data.aliases import Ints, Longs, Mask
 from app.data.errors import InvalidInput, NoData
 from app.data.feedback import TrainingData
 from app.data.splits import at_random, in_folds, latest, pair_keys
+from app.experiments.in_time_order import InTimeOrder
 from app.experiments.trials import RANKER, ModelSpec
 from app.training.held_out import HeldOut, LikedRatings, catalogue_of
 
-Split = Literal["random", "k-fold", "latest"]
+Split = Literal["random", "k-fold", "latest", "time"]
 
 
 class Plan(NamedTuple):
@@ -123,6 +124,8 @@ class Experiment:
             raise NoData(
                 f"There is too little data ({len(data):,} in all) for {self._split_name()}."
             )
+        if self.plan.split == "time":
+            return [InTimeOrder(data, masks[0], self.liking, self.plan.k)]
         return [
             HeldOut(data.select(~held), data.select(held), self.liking, self.plan.k)
             for held in masks
@@ -148,6 +151,8 @@ class Experiment:
         if data.times.min() == data.times.max():
             raise InvalidInput("The data has no timestamps that differ. Choose another split.")
         share = plan.test_share
+        if plan.split == "time":
+            return [data.times > np.quantile(data.times, 1 - share, method="lower")]
         return [latest(data, lambda counts: (counts * share).astype(np.int64), plan.seed)]
 
     def _split_name(self) -> str:
@@ -156,6 +161,7 @@ class Experiment:
             "random": f"a random {share} of the rows",
             "k-fold": f"{self.plan.folds}-fold cross-validation",
             "latest": f"the latest {share} of each user's rows",
+            "time": f"the latest {share} of the log, replayed in order",
         }[self.plan.split]
 
 
@@ -171,11 +177,15 @@ def _without_sparse(
     users = np.bincount(data.users, minlength=data.user_count) >= fewest
     items = np.bincount(data.items, minlength=data.item_count) >= fewest
     numbers = (np.cumsum(items) - 1).astype(np.int32)
-    tags = [data.item_tags[item] for item in np.flatnonzero(items).tolist()]
+    keys = np.flatnonzero(items).tolist()
+    tags = [data.item_tags[key] for key in keys]
+    catalogue = [
+        data.catalogue[old]._replace(key=new) for new, old in enumerate(keys) if data.catalogue
+    ]
 
     def kept(part: TrainingData) -> TrainingData:
         part = part.select(users[part.users] & items[part.items])
-        return replace(part, items=numbers[part.items], item_tags=tags)
+        return replace(part, items=numbers[part.items], item_tags=tags, catalogue=catalogue)
 
     if not len(data := kept(data)):
         raise NoData(f"No rows are left whose user and item both have {fewest} ratings.")

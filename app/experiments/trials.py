@@ -16,17 +16,19 @@ from app.data.errors import InvalidInput, NoData, PredilectError
 from app.data.feedback import TrainingData
 from app.data.metrics import RATING_METRICS, CurvePoint, Sample, Score, coverage
 from app.lists.catalogue import Catalogue
+from app.lists.ranker import most_popular, trending
 from app.lists.recommender import RankBy, Recommender
-from app.lists.signals.popularity import most_popular
-from app.lists.signals.relevance_fit import RankerSettings, choose_settings, fit_ranker
 from app.lists.snapshot import Snapshot
 from app.ratings.models.base import Model
 from app.ratings.models.biases import Biases
-from app.ratings.models.registry import MODELS, build_model, validate_settings
+from app.ratings.models.registry import MODELS, build_model
+from app.training.asks import in_time_order, trend_of
+from app.training.backtest import QUICK_RATING_MODEL, train_ranker
 from app.training.held_out import HeldOut
 
 RANKER = "relevance"
-GLOBAL_MEAN, BIASES_ONLY, MOST_POPULAR = BASELINES = "global mean", "biases only", "most popular"
+BASELINES = "global mean", "biases only", "most popular", "trending"
+GLOBAL_MEAN, BIASES_ONLY, MOST_POPULAR, TRENDING = BASELINES
 SAMPLE_ROWS = 2000  # enough to reach every kernel of a fit
 
 
@@ -46,7 +48,10 @@ class ModelSpec:
             raise InvalidInput(f"There is no model {name!r}. Choose from {choices}.")
         pairs = [parse_setting(part) for part in rest.split(",") if part]
         spec = cls(name, {setting: values[0] for setting, values in pairs})
-        spec.settings()
+        if name != RANKER:
+            spec.settings()
+        elif pairs:
+            raise InvalidInput(f"{RANKER} has no settings: it learns its own mix of signals.")
         return spec
 
     @property
@@ -59,22 +64,21 @@ class ModelSpec:
 
     @property
     def predicts_ratings(self) -> bool:
-        return self.name not in (RANKER, MOST_POPULAR)
+        return self.name not in (RANKER, MOST_POPULAR, TRENDING)
 
-    def settings(self) -> Model | RankerSettings:
-        if self.name != RANKER:
-            return Biases() if self.name == BIASES_ONLY else build_model(self.name, self.params)
-        return validate_settings(RANKER, RankerSettings, self.params)
+    def settings(self) -> Model:
+        return Biases() if self.name == BIASES_ONLY else build_model(self.name, self.params)
 
-    def fit(self, data: TrainingData) -> tuple[Snapshot, Sequence[CurvePoint]]:
-        if self.name == MOST_POPULAR:
-            return Snapshot(None, most_popular(data)), ()
-        settings = self.settings()
-        if isinstance(settings, RankerSettings):
-            ranker = fit_ranker(data, settings if self.params else choose_settings(data))
-            return Snapshot(None, ranker), ()
-        fit = settings.fit(data)
-        return Snapshot(fit.scorer, most_popular(data)), fit.curve
+    def fit(
+        self, data: TrainingData, catalogue: Catalogue
+    ) -> tuple[Snapshot, Sequence[CurvePoint]]:
+        if self.name == RANKER:
+            return Snapshot(None, train_ranker(data, catalogue)[0]), ()
+        counts = data.interest_counts()
+        if not self.predicts_ratings:
+            return Snapshot(None, (trending if self.name == TRENDING else most_popular)(counts)), ()
+        fit = self.settings().fit(data)
+        return Snapshot(fit.scorer, most_popular(counts)), fit.curve
 
 
 def parse_specs(texts: Sequence[str]) -> list[ModelSpec]:
@@ -138,13 +142,13 @@ def run_trials(
     return [_pooled(trials[at : at + len(folds)]) for at in range(0, len(trials), len(folds))]
 
 
-def fit_on_a_sample(spec: ModelSpec, fold: HeldOut) -> None:
+def fit_on_a_sample(spec: ModelSpec, fold: HeldOut, catalogue: Catalogue) -> None:
     """Fits on a few rows, so that a fit's time does not count loading and compiling."""
     rows = np.arange(len(fold.train)) % (len(fold.train) // SAMPLE_ROWS + 1) == 0
     few = fold.train.select(rows)
     if few.has_ratings or not spec.predicts_ratings:
         with suppress(PredilectError):
-            spec.fit(few)
+            spec.fit(few, catalogue)
 
 
 def ranked(trials: Sequence[Trial], metric: str) -> list[Trial]:
@@ -172,12 +176,21 @@ def _run_trial(spec: ModelSpec, fold: HeldOut, catalogue: Catalogue, lists: bool
         fold = fold.for_ranker
     start = time.perf_counter()
     try:
-        snapshot, curve = spec.fit(fold.train)
+        snapshot, curve = spec.fit(fold.train, catalogue)
     except PredilectError as error:
         return Trial(spec, failure=error)
     seconds = time.perf_counter() - start
     rank_by: RankBy = "rating" if spec.predicts_ratings else "relevance"
-    samples, listed = fold.answer(Recommender(snapshot, catalogue), rank_by if lists else None)
+    if (
+        spec.name == RANKER and fold.train.has_ratings
+    ):  # its predictions are a signal, as when served
+        snapshot.ratings = QUICK_RATING_MODEL.fit(fold.train).scorer
+    recommender = Recommender(
+        snapshot, catalogue, None if spec.predicts_ratings else trend_of(in_time_order(fold.train))
+    )
+    samples, listed = fold.answer(recommender, rank_by if lists else None)
+    if not spec.predicts_ratings:
+        samples = {name: sample for name, sample in samples.items() if name not in RATING_METRICS}
     covered = coverage(listed, len(catalogue)) if len(listed) else None
     return Trial(spec, samples, covered, seconds, curve)
 

@@ -15,6 +15,7 @@ _NAMES = {
     "time": "(unix|event|rating|review)*(timestamp|time|date|datetime)(ms|utc)?|ts"
     "|(created|rated|occurred)(at|on)?",
     "title": f"({_ITEMS})?(title|name)",
+    "description": f"({_ITEMS})?(description|summary|overview|abstract|synopsis)",
     "tags": "tags?|genres?|category|categories",
     "available": "(is)?available|instock",
     "deleted": "(is)?deleted",
@@ -23,7 +24,7 @@ _NAMES = {
 ROLES = {
     "ratings": ("user", "item", "rating", "time"),
     "events": ("user", "item", "type", "time"),
-    "items": ("item", "title", "tags", "available", "deleted"),
+    "items": ("item", "title", "tags", "available", "deleted", "description"),
 }
 
 
@@ -85,6 +86,8 @@ def choose_columns(names: Sequence[str], options: ReadOptions) -> dict[str, int]
         places = [n for n in free if _plays(names[n], role, options)]
         # Beside `movie_id`, a bare `movie` is a name.
         places = [n for n in places if _plain(names[n]) + "id" not in map(_plain, names)]
+        if role == "description":  # it is optional, so a file with several must still import
+            places = [n for n in places if "description" in _plain(names[n])][:1] or places[:1]
         if len(places) > 1:
             rivals = " and ".join(f"{names[n]!r} (column {n + 1})" for n in places)
             raise InvalidInput(

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from app.data.aliases import Ints
-from app.data.batch import UNDATED, Batch, slots, to_seconds
+from app.data.batch import UNDATED, Batch, days_of, slots, to_seconds
 from app.data.errors import InvalidInput
 from app.data.feedback import EVENT_KINDS, History, Kind, RatingRange, TrainingData
 from app.data.fields import COMPACT_DATES, MAX_AHEAD_MS, MILLISECONDS_FROM, format_time, now_ms
@@ -131,7 +131,7 @@ def check_feedback(file: Reading, scale: RatingRange | None) -> None:
     summary.users, summary.items = file.one(
         "SELECT count(*), (SELECT count(*) FROM items) FROM users"
     )
-    # The order of `winners`, with the winner first.
+    # Of the rows for one slot and day, the winner comes first.
     file.db.execute("""
         CREATE TABLE sorted AS SELECT user_number, item_number, kind, value, ms
         FROM rows JOIN users USING (user) JOIN items USING (item) WHERE fault IS NULL
@@ -142,14 +142,14 @@ def check_feedback(file: Reading, scale: RatingRange | None) -> None:
 def feedback_batches(file: Reading, size: Callable[[], int]) -> Iterator[Batch]:
     """The rows that `check_feedback` passed, grouped by user. Counts the repeats that it drops."""
     item_ids = file.db.execute("SELECT item FROM items").fetchnumpy()["item"]
-    previous, end = -1, 0
+    last_slot, last_day, end = -1, 0, 0
     while end < file.summary.received - file.summary.invalid:
         start, end = end, end + size()
         query = f"FROM sorted WHERE rowid >= {start} AND rowid < {end}"
         users, items, kinds, values, times = file.db.execute(query).fetchnumpy().values()
-        row_slots = slots(users, kinds, items)
-        kept = np.diff(row_slots, prepend=previous) != 0
-        previous = row_slots[-1]
+        row_slots, days = slots(users, kinds, items), days_of(kinds, times)
+        kept = (np.diff(row_slots, prepend=last_slot) != 0) | (np.diff(days, prepend=last_day) != 0)
+        last_slot, last_day = row_slots[-1], days[-1]
         file.summary.repeated += len(kept) - int(kept.sum())
         if kept.any():
             users, first = users[kept], users[kept][0]

@@ -5,14 +5,20 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, cast
 
-from app.data.fields import CONTROL_CHARACTERS, MAX_ID_BYTES, MAX_TAGS, MAX_TITLE_LENGTH
+from app.data.fields import (
+    CONTROL_CHARACTERS,
+    MAX_DESCRIPTION_LENGTH,
+    MAX_ID_BYTES,
+    MAX_TAGS,
+    MAX_TITLE_LENGTH,
+)
 from app.data.items import ItemUpdate
 from app.files.options import PREVIEW_ROWS
 from app.files.reader import Reading, RowCheck
 from app.files.writer import FIELDS, TAG_SEPARATORS
 
 # `deleted: false` is left out, because no file brings a deleted item back.
-_VALID = """SELECT item, name, tag_list, is_available, nullif(is_deleted, false)
+_VALID = """SELECT item, name, tag_list, is_available, nullif(is_deleted, false), about
     FROM rows WHERE fault IS NULL"""
 # A JSON list, or one as Python or Postgres prints it.
 _LISTED = """CASE
@@ -33,16 +39,14 @@ def check_items(file: Reading) -> None:
     checks = file.load(
         {
             "name": "title",
+            "about": "description",
             "tag_list": f"[tag FOR tag IN coalesce({_LISTED}, {split}) IF tag <> '']",
             "is_available": "try_cast(available AS BOOLEAN)",
             "is_deleted": "try_cast(deleted AS BOOLEAN)",
         },
         [
-            RowCheck(
-                "title",
-                f"length(title) > {MAX_TITLE_LENGTH} OR contains(title, chr(0))",
-                f"must be at most {MAX_TITLE_LENGTH} characters, with no NUL",
-            ),
+            _text_check("title", MAX_TITLE_LENGTH),
+            _text_check("description", MAX_DESCRIPTION_LENGTH),
             RowCheck(
                 "tags",
                 f"len(tag_list) > {MAX_TAGS} OR len([tag FOR tag IN tag_list IF {bad_tag}]) > 0 "
@@ -62,6 +66,11 @@ def check_items(file: Reading) -> None:
     summary.repeated = summary.received - summary.invalid - summary.items
     first_rows = file.db.execute(f"{_VALID} LIMIT {PREVIEW_ROWS}").fetchall()
     summary.preview = [_update([row]) for row in first_rows]
+
+
+def _text_check(role: str, max_length: int) -> RowCheck:
+    fails = f"length({role}) > {max_length} OR contains({role}, chr(0))"
+    return RowCheck(role, fails, f"must be at most {max_length} characters, with no NUL")
 
 
 def item_batches(file: Reading, size: Callable[[], int]) -> Iterator[list[ItemUpdate]]:

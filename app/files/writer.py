@@ -35,7 +35,7 @@ _needs_escape = re.compile(NEEDS_ESCAPE.replace("$", r"\Z")).match
 FIELDS = {
     "ratings": ("user_id", "item_id", "rating", "timestamp"),
     "events": ("user_id", "item_id", "type", "timestamp"),
-    "items": ("item_id", "title", "tags", "available", "deleted"),
+    "items": ("item_id", "title", "tags", "available", "deleted", "description"),
 }
 _TIME_FORM = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 # A spreadsheet may split on any of these, and so start a cell, and a formula, in mid-text.

@@ -1,10 +1,11 @@
-"""The exact top N of `offsets + factors @ query + sparse boosts`, in one pass."""
+"""The exact best few rows: of `offsets + factors @ query`, and of columns of values."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from app.data.aliases import Floats, Ints, Mask
+from app.data.aliases import Floats, Ints, Longs, Mask
 from app.kernels.jit import kernel
 from app.kernels.solve import dot
 
@@ -12,21 +13,10 @@ _BLOCK = 256  # rows that are tested against one threshold
 _ROUNDING = np.float32(1e-4)  # slack in the bound, well above the error of float32 sums
 
 
-class Boosts(NamedTuple):
-    """What is added to the scores of a few distinct rows."""
-
-    rows: Ints
-    amounts: Floats
-
-
-NO_BOOSTS = Boosts(np.zeros(0, np.int32), np.zeros(0, np.float32))
-
-
 @kernel
 def top(
     offsets: Floats,
     query: Floats,
-    boosts: tuple[Ints, Floats],
     index: tuple[Floats, Floats, Floats],
     eligible: Mask,
     n: int,
@@ -35,10 +25,9 @@ def top(
 
     `index` holds `factors` (rows by k); `frame` (2 by k), a centre and a scale for each column;
     and `radii`, the norms of `(factors - frame[0]) / frame[1]`. Rows past the end of `eligible`
-    are ignored. `eligible` is used as scratch space, so pass a mask that is no longer needed.
+    are ignored.
     """
     factors, frame, radii = index
-    boosted, amounts = boosts
     n = min(n, len(eligible))
     # A heap whose root, at place 0, is the worst of the best so far.
     rows, scores = np.empty(n, np.int32), np.empty(n, np.float32)
@@ -46,15 +35,6 @@ def top(
         return rows, scores
     for place in range(n):
         rows[place], scores[place] = -1, -3e38
-
-    # Boosted rows go first: they set a high threshold for the rest.
-    for place in range(len(boosted)):
-        row = boosted[place]
-        if row < len(eligible) and eligible[row]:
-            eligible[row] = False
-            score = offsets[row] + dot(factors, row, query, 0) + amounts[place]
-            if score >= scores[0] and _worse(rows[0], scores[0], row, score):
-                _replace_worst(rows, scores, n, row, score)
 
     # By Cauchy-Schwarz most rows cannot get in, and their factors are never read.
     shift = reach = np.float32(0)
@@ -120,3 +100,26 @@ def _replace_worst(rows: Ints, scores: Floats, count: int, row: int, score: np.f
 @kernel
 def _worse(row: int, score: np.float32, other_row: int, other_score: np.float32) -> bool:
     return bool(score < other_score or (score == other_score and row > other_row))
+
+
+@kernel
+def best_of_columns(rows: Ints, values: NDArray[Any], eligible: Mask, counts: Longs) -> Ints:
+    """The eligible rows with the largest positive values: `counts[c]` of column `c`, best first.
+
+    `values[n]` belongs to `rows[n]`. A row appears once for each column in which it is a best.
+    """
+    found, total = np.empty(counts.sum(), np.int32), 0
+    kept = np.empty(counts.sum(), np.float64)
+    for column, count in enumerate(counts):
+        first, end, threshold = total, total + count, 0.0 if count else np.inf
+        for n in range(len(rows)):
+            value = values[n, column]
+            if value > threshold and rows[n] < len(eligible) and eligible[rows[n]]:
+                total = min(total + 1, end)
+                place = total - 1
+                while place > first and value > kept[place - 1]:
+                    found[place], kept[place] = found[place - 1], kept[place - 1]
+                    place -= 1
+                found[place], kept[place] = rows[n], value
+                threshold = kept[end - 1] if total == end else 0.0
+    return found[:total]

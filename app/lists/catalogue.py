@@ -11,10 +11,12 @@ from cachetools import FIFOCache
 from app.data.aliases import Ints, Longs, Mask
 from app.data.feedback import History, shows_interest
 from app.data.items import CatalogueChanges, Item, moved_checksum
+from app.lists.words import WordIndex
 
 _TAG_MASK_BYTES = 64 * 2**20  # for the masks of the tags that filters have used
+_ITEMS_INDEXED_AT_ONCE = 5000  # which bounds the memory for their words
 
-Seen = Literal["hide", "include"]
+Seen = Literal["hide", "include", "only"]
 
 
 class Filters(NamedTuple):
@@ -33,12 +35,15 @@ class Catalogue:
         self.ids: list[str] = []
         self.titles: list[str | None] = []
         self.tags: list[tuple[str, ...]] = []
+        self.words = WordIndex()
+        self._text_hashes = array("q")
         self._available = bytearray()
         self._deleted = bytearray()
         self._revisions = array("q")
         self._tagged: defaultdict[str, set[int]] = defaultdict(set)
         self._tag_masks: FIFOCache[str, Mask] = FIFOCache(_TAG_MASK_BYTES, len)
         self.revision = self.checksum = 0  # the database's, when this was last level with it
+        self.version = 0  # rises with each change
         self.apply(items)
 
     def __len__(self) -> int:
@@ -57,12 +62,13 @@ class Catalogue:
         return np.flatnonzero(np.array(self._revisions) > revision).astype(np.int32)
 
     def apply(self, items: Iterable[Item]) -> Ints:
-        """Takes changed items, new ones in key order. Gives the keys of the new and retagged."""
-        new_or_retagged = []
+        """Takes changed items, new ones in key order. Gives the keys of those with new text."""
+        self.version += 1
+        reworded = []
         for item in items:
-            is_new = item.key == len(self)
-            if is_new:
+            if item.key == len(self):
                 self._revisions.append(0)
+                self._text_hashes.append(0)
                 self.titles.append(None)
                 self.tags.append(())
                 self._available.append(False)
@@ -73,10 +79,14 @@ class Catalogue:
             self._available[item.key] = item.available
             self._deleted[item.key] = item.deleted
             self._revisions[item.key] = item.revision
-            if is_new or item.tags != self.tags[item.key]:
+            if item.tags != self.tags[item.key]:
                 self._retag(item.key, item.tags)
-                new_or_retagged.append(item.key)
-        return np.array(new_or_retagged, np.int32)
+            if self._text_hashes[item.key] != (text_hash := hash(item.text)):
+                self._text_hashes[item.key] = text_hash
+                reworded.append(item)
+        for start in range(0, len(reworded), _ITEMS_INDEXED_AT_ONCE):
+            self.words.put(reworded[start : start + _ITEMS_INDEXED_AT_ONCE])
+        return np.array([item.key for item in reworded], np.int32)
 
     def eligible(self, history: History, filters: Filters) -> Mask:
         """Available items that pass the filters. What the user has dismissed never does."""
@@ -93,9 +103,16 @@ class Catalogue:
             mask &= offered
         if filters.seen == "hide":
             mask[history.items] = False
-        else:
-            mask[history.items[~shows_interest(history.kinds)]] = False
+            return mask
+        mask[history.items[~shows_interest(history.kinds)]] = False
+        if filters.seen == "only":
+            seen = np.zeros_like(mask)
+            seen[history.items] = True
+            mask &= seen
         return mask
+
+    def deleted(self) -> Mask:
+        return np.frombuffer(bytes(self._deleted), np.bool_)
 
     def is_deleted(self, key: int) -> bool:
         return bool(self._deleted[key])
@@ -106,7 +123,7 @@ class Catalogue:
 
     def with_tags(self, tags: Sequence[str]) -> Longs:
         """The keys of the items that have all the tags and are not deleted."""
-        mask = ~np.frombuffer(bytes(self._deleted), np.bool_)
+        mask = ~self.deleted()
         for tag in tags:
             mask &= self.tag_mask(tag)
         return np.flatnonzero(mask)

@@ -5,9 +5,10 @@ import numpy as np
 from app.data.aliases import Doubles
 from app.data.feedback import RatingRange
 from app.data.items import Totals
-from app.lists.signals.relevance import Ranker
+from app.lists.ranker import Ranker
 from app.lists.snapshot import Snapshot
-from app.ratings.scorer import RatingScorer, Scale
+from app.lists.taste import Grading
+from app.ratings.scorer import RatingScorer, Standardisation
 from app.ratings.vectors import ItemVectors
 
 _PENALTY = 4.0  # a guess: a mean shrinks as if it had this many more average ratings
@@ -19,7 +20,7 @@ def mean_ratings(counts: Doubles, sums: Doubles, bounds: RatingRange) -> RatingS
         return None
     mean = float(sums.sum() / counts.sum())
     lowest, highest = float(min(bounds[0], mean)), float(max(bounds[1], mean))
-    scale = Scale(mean, (highest - lowest) / 4, lowest, highest)
+    scale = Standardisation(mean, (highest - lowest) / 4, lowest, highest)
     vectors = ItemVectors(
         base=((sums - counts * mean) / (counts + _PENALTY) / scale.std).astype(np.float32),
         factors=np.ones((len(counts), 1), np.float32),
@@ -31,12 +32,17 @@ def mean_ratings(counts: Doubles, sums: Doubles, bounds: RatingRange) -> RatingS
 
 
 def fallback_snapshot(totals: Totals, bounds: RatingRange) -> Snapshot:
-    """Lists go by popularity, where a rating counts for more when its item is well liked."""
+    """In popularity, a rating counts for more when its item is well liked."""
     ratings = mean_ratings(totals.rating_counts, totals.rating_sums, bounds)
     liking = np.clip(1 + ratings.vectors.base, 0.05, 2) if ratings else 1
     popularity = totals.rating_counts * liking + totals.event_counts
-    return Snapshot(ratings, Ranker.by_popularity(popularity.astype(np.float32)))
+    return Snapshot(
+        ratings,
+        Ranker.untrained(
+            popularity.astype(np.float32), Grading(float(bounds[0]), float(bounds[1]))
+        ),
+    )
 
 
 def empty_snapshot() -> Snapshot:
-    return Snapshot(None, Ranker.by_popularity(np.zeros(0, np.float32)))
+    return Snapshot(None, Ranker.untrained(np.zeros(0, np.float32), Grading()))

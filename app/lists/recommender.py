@@ -1,4 +1,7 @@
-"""Predictions and lists from a snapshot and a history: for users, visitors and evaluation."""
+"""Predictions and lists from a snapshot and a history: for users, visitors and evaluation.
+
+Every list takes the same steps: find the eligible items, rank them, cut the page, and explain it.
+"""
 
 import time
 from collections.abc import Sequence
@@ -9,7 +12,8 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 from cachetools import FIFOCache
 
-from app.data.aliases import Floats, Ints, Seconds
+from app.data.aliases import Floats, Ints, Mask, Seconds
+from app.data.batch import DAY_SECONDS
 from app.data.feedback import NO_HISTORY, History, Kind
 from app.data.items import Item
 from app.lists.catalogue import Catalogue, Filters
@@ -22,8 +26,10 @@ from app.lists.rankings import (
     similar_by_rating,
     similar_by_relevance,
 )
-from app.lists.signals.relevance import Taste
+from app.lists.signals.base import Request
+from app.lists.signals.trend import Trend
 from app.lists.snapshot import Snapshot
+from app.lists.taste import Taste, taste_of
 from app.ratings.scorer import UNKNOWN_ITEM, Estimates, RatingScorer, UserFactors
 from app.ratings.vectors import ItemVectors
 
@@ -32,7 +38,8 @@ RankBy = Literal["relevance", "rating"]
 
 # A history longer than this gets its taste at once, while it is being folded in off the event loop.
 LONG_HISTORY = 2000
-_CACHED_SIMILAR_RANKINGS = 8000  # of a few kilobytes each
+_REMEMBERED_SIMILAR_LISTS, _MAX_REMEMBERED_ITEMS = 8000, 30
+_WITH_REASONS = ("personal", "similar", "tags")
 
 
 class ListQuery(NamedTuple):
@@ -53,6 +60,13 @@ class Listing(NamedTuple):
     because: list[list[int]] | None
 
 
+class _Remembered(NamedTuple):
+    """A list, and all that it depends on beside its user or item."""
+
+    conditions: tuple[object, ...]
+    listing: Listing
+
+
 @dataclass(slots=True)
 class Profile:
     """A history folded in: as `user_factors` for ratings, and as `taste` for lists.
@@ -64,23 +78,29 @@ class Profile:
     user_factors: UserFactors | None
     generation: object
     taste: Taste | None = None
+    has_visit: bool = False  # the request added feedback to a stored history
+    last_list: _Remembered | None = None
 
 
 class Recommender:
-    """It owns the snapshot's arrays, and makes the rows of items without feedback from their tags.
+    """It owns the snapshot's arrays, and makes the rows of items without feedback from their text.
 
     `generation` is a new object whenever a row changes that a profile may have been made from.
     """
 
-    def __init__(self, snapshot: Snapshot, catalogue: Catalogue) -> None:
+    def __init__(
+        self, snapshot: Snapshot, catalogue: Catalogue, trend: Trend | None = None
+    ) -> None:
         self.ratings = snapshot.ratings
         self.ranker = snapshot.ranker
         self.catalogue = catalogue
+        self.trend = Trend() if trend is None else trend
         self.generation = object()
-        self._similar_rankings: FIFOCache[int, Ranking] = FIFOCache(_CACHED_SIMILAR_RANKINGS)
+        self._similar_lists: FIFOCache[int, _Remembered | None] = FIFOCache(
+            _REMEMBERED_SIMILAR_LISTS
+        )
         self.item_count = len(catalogue)
-        for vectors in self._vectors:
-            vectors.update_from_tags(catalogue.tags, np.arange(self.item_count, dtype=np.int32))
+        self._update_vectors(np.arange(self.item_count, dtype=np.int32))
         self.unknown_user = self.profile(NO_HISTORY)
 
     def with_ratings(self, ratings: RatingScorer) -> "Recommender":
@@ -88,7 +108,7 @@ class Recommender:
         other = copy(self)
         other.ratings, other.generation = ratings, object()
         ratings.vectors.update_from_tags(
-            self.catalogue.tags, np.arange(other.item_count, dtype=np.int32)
+            self.catalogue.tags.__getitem__, np.arange(other.item_count, dtype=np.int32)
         )
         other.unknown_user = other.profile(NO_HISTORY)
         return other
@@ -99,21 +119,26 @@ class Recommender:
             vectors.reserve(item_count)
 
     def follow(self, changed: Ints) -> None:
-        """Catches up with retagged and new items of the catalogue, the new ones in key order."""
+        """Catches up with edited and new items of the catalogue, the new ones in key order."""
         if not len(changed):
             return
-        retagged = changed[changed < self.item_count]
-        for vectors in self._vectors:
-            vectors.update_from_tags(self.catalogue.tags, changed)
-            if not vectors.support[retagged].all():
-                self.generation = object()
+        self._update_vectors(changed)
+        if (
+            self.ratings
+            and not self.ratings.vectors.support[changed[changed < self.item_count]].all()
+        ):
+            self.generation = object()
         self.item_count = max(self.item_count, int(changed.max()) + 1)
-        self._similar_rankings = FIFOCache(_CACHED_SIMILAR_RANKINGS)
 
     def key_of(self, item_id: str) -> int:
         """`UNKNOWN_ITEM` if the catalogue lacks it, or gained it after this one was swapped out."""
         key = self.catalogue.keys.get(item_id, UNKNOWN_ITEM)
         return key if key < self.item_count else UNKNOWN_ITEM
+
+    def _update_vectors(self, changed: Ints) -> None:
+        self.ranker.vectors.update_from_tags(self.catalogue.words.words_of, changed)
+        if self.ratings:
+            self.ratings.vectors.update_from_tags(self.catalogue.tags.__getitem__, changed)
 
     @property
     def _vectors(self) -> list[ItemVectors]:
@@ -125,7 +150,7 @@ class Recommender:
         if history.items.max(initial=-1) >= self.item_count:
             history = history.select(history.items < self.item_count)
         user_factors = self.ratings.fold_in(history) if self.ratings else None
-        taste = self.ranker.taste(history) if len(history.items) > LONG_HISTORY else None
+        taste = self._taste(history) if len(history.items) > LONG_HISTORY else None
         return Profile(history, user_factors, generation, taste)
 
     def predict(
@@ -155,65 +180,107 @@ class Recommender:
             for user, item in zip(users, items, strict=True)
         ]
 
+    def request(self, profile: Profile, eligible: Mask) -> Request:
+        """What the ranker's signals are asked."""
+        profile.taste = profile.taste or self._taste(profile.history)
+        unseen = eligible
+        if np.count_nonzero(eligible.take(profile.history.items)):
+            unseen = eligible.copy()
+            unseen[profile.history.items] = False
+        live = self.catalogue, self.trend
+        return Request(
+            profile.taste,
+            eligible,
+            unseen,
+            *live,
+            self.ranker.grading,
+            self.ratings,
+            profile.user_factors,
+        )
+
     def recommend(self, profile: Profile, query: ListQuery) -> Listing:
-        if query.rank_by == "rating" and self.ratings and profile.user_factors:
-            ranking = by_rating(self.ratings, profile.history, profile.user_factors, self.catalogue)
-        else:
-            profile.taste = profile.taste or self.ranker.taste(profile.history)
-            ranking = by_relevance(self.ranker, profile.taste)
-        return self._make_list(ranking, profile, query)
+        conditions = *self._conditions(query), self.trend.version
+        if profile.last_list and profile.last_list.conditions == conditions:
+            return profile.last_list.listing
+        listing = self.recommend_among(profile, query)
+        profile.last_list = _Remembered(conditions, listing) if _is_small(query) else None
+        return listing
 
     def similar(self, item: int, query: ListQuery) -> Listing:
         """Items like this one, which may be `UNKNOWN_ITEM`."""
         if item == UNKNOWN_ITEM:
             return self.recommend(self.unknown_user, query)
+        conditions, last = self._conditions(query), self._similar_lists.get(item)
+        if last and last.conditions == conditions:
+            return last.listing
+        listing = self._similar(item, query)
+        self._similar_lists[item] = _Remembered(conditions, listing) if _is_small(query) else None
+        return listing
+
+    def _conditions(self, query: ListQuery) -> tuple[object, ...]:
+        """A predicted rating may change with the day."""
+        return query, self.generation, self.catalogue.version, time.time() // DAY_SECONDS
+
+    def recommend_among(
+        self, profile: Profile, query: ListQuery, among: Mask | None = None
+    ) -> Listing:
+        """A backtest gives `among`, the items that existed at the time."""
+        eligible = self._eligible(profile.history, query.filters)
+        if among is not None:
+            eligible &= among
+        if query.rank_by == "rating" and self.ratings and profile.user_factors:
+            user = profile.history, profile.user_factors
+            ranking = by_rating(self.ratings, *user, self.catalogue, eligible)
+        else:
+            request, everything = (
+                self.request(profile, eligible),
+                query.filters.candidates is not None,
+            )
+            ranking = by_relevance(self.ranker, request, everything, profile.has_visit)
+        return self._page(ranking, profile, query)
+
+    def _similar(self, item: int, query: ListQuery) -> Listing:
+        eligible = self._eligible(NO_HISTORY, query.filters)
+        eligible[item] = False
         scorer = self.ratings if query.rank_by == "rating" else None
         if scorer and scorer.has_factors and scorer.vectors.support[item] >= WELL_KNOWN_SUPPORT:
-            ranking = similar_by_rating(scorer, item)
-        elif item in self._similar_rankings:
-            ranking = self._similar_rankings[item]
+            ranking = similar_by_rating(scorer, item, eligible)
         else:
-            ranking = similar_by_relevance(self.ranker, self.catalogue, item)
-            if ranking.offsets is self.ranker.vectors.base:  # others are too large to keep
-                self._similar_rankings[item] = ranking
-        return self._make_list(ranking, self.unknown_user, query, without=item)
+            owner = Profile(History.of([item], [Kind.PURCHASE], [0], [0]), None, self.generation)
+            ranking = similar_by_relevance(self.ranker, self.request(owner, eligible), item)
+        return self._page(ranking, self.unknown_user, query)
 
-    def _make_list(
-        self, ranking: Ranking, profile: Profile, query: ListQuery, without: int | None = None
-    ) -> Listing:
-        """The pipeline that every list goes through."""
-        # Eligible items.
-        eligible = self.catalogue.eligible(profile.history, query.filters)[: self.item_count]
-        if without is not None:
-            eligible[without] = False
+    def _taste(self, history: History) -> Taste:
+        return taste_of(history, self.ranker.grading, self.item_count)
 
-        # Candidates and their scores. One exact pass gives both: the best, up to the page's end.
-        end = query.offset + query.n
-        items, scores = ranking.vectors.top(
-            ranking.offsets, ranking.query, eligible, end, ranking.boosts
-        )
+    def _eligible(self, history: History, filters: Filters) -> Mask:
+        return self.catalogue.eligible(history, filters)[: self.item_count]
 
-        # Adjust the scores for display. The order stays.
-        shown_scores = ranking.adjust(scores)
-
-        # Page.
-        page = slice(query.offset, end)
-        items, scores, shown_scores = items[page], scores[page], shown_scores[page]
-
-        # Explain.
-        sources, because = ranking.sources(items, scores), None
+    def _page(self, ranking: Ranking, profile: Profile, query: ListQuery) -> Listing:
+        """Cuts the page, and explains it."""
+        items, scores = ranking.top(min(query.offset + query.n, self.item_count))
+        items, scores = items[query.offset :], scores[query.offset :]
+        sources, because = ranking.sources(items), None
         if query.explain:
             pairs = zip(sources, ranking.reasons(items), strict=True)
-            because = [[] if source == "popular" else reasons for source, reasons in pairs]
+            because = [reasons if source in _WITH_REASONS else [] for source, reasons in pairs]
         users, now = np.zeros(len(items), np.int32), np.full(len(items), time.time(), np.uint32)
         estimates = self.predict([profile], users, items, now)
         ratings = estimates.ratings if estimates else None
-        return Listing(items, shown_scores, ratings, sources, because)
+        return Listing(items, scores, ratings, sources, because)
+
+
+def _is_small(query: ListQuery) -> bool:
+    filters = query.filters
+    return query.n <= _MAX_REMEMBERED_ITEMS and not filters.exclude and not filters.candidates
 
 
 def compile_kernels(snapshot: Snapshot) -> None:
     """Runs every kernel that serving this snapshot needs, so no request waits for the compiler."""
-    recommender = Recommender(snapshot, Catalogue(Item(key, str(key)) for key in range(3)))
+    catalogue = Catalogue(Item(key, str(key), "title") for key in range(3))
+    recommender = Recommender(
+        snapshot, catalogue, Trend(np.ones(1, np.uint32), np.ones(1, np.int32))
+    )
     profile = recommender.profile(History.of([0], [Kind.RATING], [1], [1]))
     for rank_by in get_args(RankBy):
         recommender.recommend(profile, ListQuery(rank_by=rank_by, explain=True))

@@ -7,16 +7,15 @@ from typing import IO, Any
 import numpy as np
 
 from app.data.errors import BadSnapshot, TrainingFailed
-from app.lists.signals.relevance import Links, Ranker
-from app.lists.signals.weights import Grading
+from app.lists.blend import Blend
+from app.lists.log import Matrix
+from app.lists.ranker import SIGNALS, Ranker
+from app.lists.taste import Grading
 from app.ratings.drift import DriftingScorer
-from app.ratings.scorer import Calibration, ProjectingScorer, RatingScorer, Scale
+from app.ratings.scorer import Calibration, ProjectingScorer, RatingScorer, Standardisation
 from app.ratings.vectors import ItemVectors
 
-FORMAT = 1
-# Fields that this format stores under another name.
-_STORED_NAMES = {"std": "spread", "variances": "doubts", "variance_shape": "doubt_shape"}
-_FIELD_NAMES = {stored: name for name, stored in _STORED_NAMES.items()}
+FORMAT = 2
 
 
 @dataclasses.dataclass
@@ -45,20 +44,32 @@ class Snapshot:
         return snapshot
 
 
-_RATING_PARTS = RatingScorer, DriftingScorer, ProjectingScorer, Calibration, Scale, ItemVectors
-_PARTS = {part.__name__: part for part in (Snapshot, Ranker, Links, Grading, *_RATING_PARTS)}
+_RATING_PARTS = (
+    RatingScorer,
+    DriftingScorer,
+    ProjectingScorer,
+    Calibration,
+    Standardisation,
+    ItemVectors,
+)
+_LIST_PARTS = Ranker, Blend, Grading, Matrix, *SIGNALS
+_PARTS = {part.__name__: part for part in (Snapshot, *_LIST_PARTS, *_RATING_PARTS)}
 
 
 def _outline(value: Any, path: str, arrays: dict[str, Any]) -> Any:
     if type(value).__name__ in _PARTS:
         names = getattr(value, "_fields", None) or [f.name for f in dataclasses.fields(value)]
-        fields = {
-            _STORED_NAMES.get(name, name): _outline(getattr(value, name), f"{path}.{name}", arrays)
-            for name in names
-        }
+        fields = {name: _outline(getattr(value, name), f"{path}.{name}", arrays) for name in names}
         return {"part": type(value).__name__, "fields": fields}
+    if isinstance(value, list) and value and not isinstance(value[0], str):
+        return {"parts": [_outline(part, f"{path}.{n}", arrays) for n, part in enumerate(value)]}
     if isinstance(value, np.ndarray | np.number | float) and not np.isfinite(value).all():
         raise TrainingFailed(f"The model is not finite in {path}, so it was not published.")
+    if isinstance(value, np.ndarray) and value.ndim == 2:
+        # Rows of zeros are left out: those of deleted items, and of items without feedback.
+        is_stored = arrays[f"{path}.is_stored"] = value.any(axis=1)
+        arrays[path] = value[is_stored]
+        return {"rows": path}
     if isinstance(value, np.ndarray):
         arrays[path] = value
         return {"array": path}
@@ -70,8 +81,12 @@ def _rebuild(outline: Any, arrays: Any) -> Any:
         return outline
     if "array" in outline:
         return arrays[outline["array"]]
-    fields = {
-        _FIELD_NAMES.get(name, name): _rebuild(field, arrays)
-        for name, field in outline["fields"].items()
-    }
+    if "rows" in outline:
+        rows, is_stored = arrays[outline["rows"]], arrays[f"{outline['rows']}.is_stored"]
+        matrix = np.zeros((len(is_stored), rows.shape[1]), rows.dtype)
+        matrix[is_stored] = rows
+        return matrix
+    if "parts" in outline:
+        return [_rebuild(part, arrays) for part in outline["parts"]]
+    fields = {name: _rebuild(field, arrays) for name, field in outline["fields"].items()}
     return _PARTS[outline["part"]](**fields)

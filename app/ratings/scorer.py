@@ -35,7 +35,7 @@ class Calibration(NamedTuple):
     new_item: float = 0.5
 
 
-class Scale(NamedTuple):
+class Standardisation(NamedTuple):
     """Models work on `(rating - mean) / std`, and predictions are clipped to what was seen."""
 
     mean: float
@@ -72,7 +72,7 @@ class RatingScorer:
     `recency` is the share of the user's latest errors that goes into `x[0]`, their bias.
     """
 
-    scale: Scale
+    scale: Standardisation
     vectors: ItemVectors
     prior_mean: Floats
     prior_precision: Floats

@@ -4,6 +4,8 @@
 |--------------------|----------------------------------------|-------------------------------|
 | The catalogue      | Its revision is not the database's     | Before the request is served  |
 | A user's profile   | The user's revision or the model moved | Before the request is served  |
+| The trend          | Anything was written                   | Before the request is served  |
+| The trend, whole   | Feedback was deleted                   | Before; if large, afterwards  |
 | The model          | Another version is active              | In the background             |
 | The fallback model | Anything was written                   | Before; if large, afterwards  |
 | All of them        | The catalogue's checksum does not fit  | Before the request is served  |
@@ -15,41 +17,49 @@ Work that grows with the catalogue runs in threads, and holds no lock that reque
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from cachetools import FIFOCache
 
 from app.data.errors import BadSnapshot, NotFound, Unavailable
 from app.data.feedback import DEFAULT_SCALE, NO_HISTORY, History
-from app.data.items import Totals
+from app.data.items import Item, Totals
 from app.lists.catalogue import Catalogue
 from app.lists.fallback import empty_snapshot, fallback_snapshot
 from app.lists.recommender import Profile, Recommender, compile_kernels
+from app.lists.signals.trend import Trend
 from app.service import metrics
 from app.service.async_store import AsyncStore, Batcher
 from app.store import items, versions
 from app.store.database import Store
 from app.store.histories import read_histories
+from app.store.recent import RecentRows, read_recent
 from app.store.state import read_scale
 from app.store.users import Revisions, User, look_up
 from app.store.versions import VersionId
+
+Loaded = TypeVar("Loaded")
 
 log = logging.getLogger(__name__)
 
 _MAX_WAITING_USERS = 20_000_000
 # Each of these sizes takes a few milliseconds, which is as long as other requests should wait.
 _MAX_INLINE_USERS = 500
-_ITEMS_PER_STEP = 1000
+_ITEMS_PER_STEP, _CHARACTERS_PER_ITEM = 300, 100
 _MAX_ITEMS_FOR_FRESH_FALLBACK = 20_000
+_TREND_RELOAD_SECONDS = 1.0  # so that a stream of deletions does not keep a core busy
 
 CACHE_BYTES = 128 * 2**20
-# The measured size of a cached profile.
-_BYTES_PER_USER, _BYTES_PER_ROW = 4000, 30
+# About the size of a cached profile.
+_BYTES_PER_USER, _BYTES_PER_ROW = 6000, 55
 _MAX_WAITING_ROWS = 20_000_000
 # More rows than this take milliseconds, and so go to a thread where they stall no other request.
 _MAX_INLINE_ROWS = 15_000
@@ -74,18 +84,37 @@ class _Model(NamedTuple):
     fallback_revision: int | None = None
 
 
+@dataclass
+class _TrendCopy:
+    """The counters are the database's, as of the last read, which began at `read_at`."""
+
+    trend: Trend
+    revision: int = 0
+    removals: int = 0
+    changes: int = 0
+    read_at: float = 0
+    loaded_at: float = 0
+
+    def has_lost_rows(self, revisions: Revisions) -> bool:
+        """By a deletion, or because the database was restored."""
+        return revisions.trend_removals != self.removals or revisions.changes < self.changes
+
+
 class Freshness:
     def __init__(self, store: AsyncStore) -> None:
         self._store = store
         self._lookups = Batcher(store, _look_up, _MAX_WAITING_USERS, _MAX_INLINE_USERS)
         self._profiles = ProfileCache(store)
         self._model = _Model(Recommender(empty_snapshot(), Catalogue()))
+        self._recent = Batcher(store, _read_recent, _MAX_WAITING_USERS, _MAX_INLINE_USERS)
+        self._trend = _TrendCopy(Trend())
         self._is_loaded = False
         self._erasures = 0
 
         # Held to change the catalogue, or to swap in a recommender that follows it.
         self._catalogue_lock = asyncio.Lock()
         self._version_lock = asyncio.Lock()
+        self._trend_lock = asyncio.Lock()
         self._fallback_lock = asyncio.Lock()
         # When the latest update of each began. It serves all who were waiting by then.
         self._catalogue_read_at = self._fallback_read_at = 0.0
@@ -103,6 +132,8 @@ class Freshness:
                 await self._update_catalogue()
             if self._fallback_is_outdated(revisions) and self._fallback_cannot_wait(revisions):
                 await self._update_fallback(revisions)
+            if revisions.revision != self._trend.revision or self._trend.has_lost_rows(revisions):
+                await self._update_trend(revisions, len(self._trend.trend) <= _MAX_INLINE_ROWS)
             model = self._model
             profiles = await self._profiles.current(model.recommender, user_ids, users)
             return View(model.recommender, _number(model.version), profiles, degraded=False)
@@ -116,6 +147,9 @@ class Freshness:
         self._forget_erased(revisions)
         if not self._is_loaded or revisions.catalogue_revision != self._catalogue.revision:
             await self._update_catalogue()
+        await self._update_trend(
+            revisions, time.monotonic() > self._trend.loaded_at + _TREND_RELOAD_SECONDS
+        )
         async with self._version_lock:
             while await self._store.call(versions.read_active) != self._model.version:
                 load = partial(self._load_active, self._catalogue)
@@ -134,6 +168,34 @@ class Freshness:
             self._erasures = revisions.erasures
             self._profiles.clear()
 
+    async def _update_trend(self, revisions: Revisions, may_reload: bool) -> None:
+        """Rows are added one by one, but taking any out means loading all again."""
+        if may_reload and self._trend.has_lost_rows(revisions):
+            asked_at = time.monotonic()
+            async with self._trend_lock:
+                if self._trend.loaded_at < asked_at:
+                    load = partial(_load_trend, self._store.blocking)
+                    copy = await self._store.run(self._catalogue_thread, load)
+                    await self._catch_up(copy, revisions)
+                    self._use_trend(copy)
+        elif revisions.revision != self._trend.revision:
+            await self._catch_up(self._trend, revisions)
+
+    async def _catch_up(self, copy: _TrendCopy, revisions: Revisions) -> None:
+        """Requests share a read. Whoever finds its rows overtaken by another read asks again."""
+        asked_at = time.monotonic()
+        while copy.read_at < asked_at:
+            is_far_behind = revisions.changes - copy.changes > _MAX_INLINE_USERS
+            size = _MAX_INLINE_USERS + 1 if is_far_behind else 1
+            source, since, began, (revision, times, items) = await self._recent.submit(copy, size)
+            if source is copy and since == copy.revision:
+                copy.trend.add(times, items)
+                copy.revision, copy.read_at = max(revision, since), began
+                copy.changes = max(copy.changes, revisions.changes)
+
+    def _use_trend(self, copy: _TrendCopy) -> None:
+        self._trend, self._model.recommender.trend = copy, copy.trend
+
     async def _update_catalogue(self) -> None:
         asked_at = time.monotonic()
         async with self._catalogue_lock:
@@ -141,7 +203,9 @@ class Freshness:
                 return
             began = time.monotonic()
             if not (self._is_loaded and await self._apply_changes()):
+                trend = await self._in_version_thread(partial(_load_trend, self._store.blocking))
                 self._model = await self._in_version_thread(self._load_everything)
+                self._use_trend(trend)
                 self._profiles.clear()
                 self._is_loaded = True
             self._catalogue_read_at = began
@@ -156,8 +220,8 @@ class Freshness:
             return False
         if changes.items and changes.items[-1].key >= len(catalogue):
             await asyncio.to_thread(recommender.reserve, changes.items[-1].key + 1)
-        for start in range(0, len(changes.items), _ITEMS_PER_STEP):
-            recommender.follow(catalogue.apply(changes.items[start : start + _ITEMS_PER_STEP]))
+        for some in _in_steps(changes.items):
+            recommender.follow(catalogue.apply(some))
             await asyncio.sleep(0)
         catalogue.revision, catalogue.checksum = changes.revision, changes.checksum
         return True
@@ -179,6 +243,7 @@ class Freshness:
                 model.recommender.follow(changed[start : start + _ITEMS_PER_STEP])
                 await asyncio.sleep(0)
             self._model = model
+            self._use_trend(self._trend)
 
     def _fallback_is_outdated(self, revisions: Revisions) -> bool:
         model = self._model
@@ -201,7 +266,7 @@ class Freshness:
                 await self._swap_in(partial(self._store.run, self._fallback_thread, build))
                 self._fallback_read_at = began
 
-    async def _in_version_thread(self, load: Callable[[], _Model]) -> _Model:
+    async def _in_version_thread(self, load: Callable[[], Loaded]) -> Loaded:
         """With no time limit, since a first start compiles the kernels."""
         return await asyncio.get_running_loop().run_in_executor(self._version_thread, load)
 
@@ -229,6 +294,13 @@ class Freshness:
         return _with_fallback(store, _Model(Recommender(empty_snapshot(), catalogue)))
 
 
+def _in_steps(changed: list[Item]) -> Iterator[list[Item]]:
+    sizes = np.cumsum([_CHARACTERS_PER_ITEM + len(item.description or "") for item in changed])
+    steps = (sizes // (_ITEMS_PER_STEP * _CHARACTERS_PER_ITEM)).tolist()
+    for _, pairs in groupby(zip(steps, changed, strict=True), itemgetter(0)):
+        yield [item for _, item in pairs]
+
+
 def _with_fallback(store: Store, model: _Model) -> _Model:
     """Items' mean ratings stand in for a rating model, and before any version for lists too."""
     revisions, _ = look_up(store, [])
@@ -241,6 +313,20 @@ def _with_fallback(store: Store, model: _Model) -> _Model:
     elif fallback.ratings:
         recommender = recommender.with_ratings(fallback.ratings)
     return model._replace(recommender=recommender, fallback_revision=revisions.revision)
+
+
+def _load_trend(store: Store) -> _TrendCopy:
+    began, (revisions, _) = time.monotonic(), look_up(store, [])
+    revision, times, keys = read_recent(store)
+    counters = revision, revisions.trend_removals, revisions.changes
+    return _TrendCopy(Trend(times, keys), *counters, loaded_at=began)
+
+
+def _read_recent(
+    store: Store, copies: list[_TrendCopy]
+) -> list[tuple[_TrendCopy, int, float, RecentRows]]:
+    newest, since, began = copies[-1], copies[-1].revision, time.monotonic()
+    return [(newest, since, began, read_recent(store, since))] * len(copies)
 
 
 def _number(version: VersionId | None) -> int | None:

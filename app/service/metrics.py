@@ -46,7 +46,12 @@ def read_model_metrics(store: Store) -> list[Metric]:
         ("changes_waiting", "Changes not yet trained on.", status.changes - status.changes_seen),
         ("training_seconds", "How long the last run took.", status.last_duration / 1000),
     ]
-    for kept in list_versions(store):
+    newest_first = list_versions(store)
+    is_held = any(kept.held_back for kept in newest_first[:1])
+    gauges.append(
+        ("model_held_back", "1 while the gate holds the newest version back.", int(is_held))
+    )
+    for kept in newest_first:
         if kept.version == status.active_version:
             age = (status.now - kept.created_at) / 1000
             gauges.append(("model_age_seconds", "Age of the active version.", age))

@@ -19,7 +19,7 @@ from app.service.transfer import export_file, import_file
 from app.store.database import Store
 from app.store.feedback import delete_feedback, erase_user, write_feedback
 from app.store.histories import list_feedback
-from app.store.items import read_item, write_items
+from app.store.items import read_descriptions, read_item, write_items
 from app.store.state import read_scale
 
 MAX_QUEUED_ROWS = 200_000
@@ -67,6 +67,13 @@ class Records:
         if found is None or found[0].deleted:
             raise NotFound("There is no such item. POST /items creates one.")
         return found
+
+    async def with_descriptions(self, items: list[Item]) -> list[Item]:
+        """Descriptions are too long to keep in memory, so an outage leaves them out."""
+        with suppress(Unavailable):
+            found = await self._store.call(read_descriptions, [item.key for item in items])
+            return [item._replace(description=found.get(item.key)) for item in items]
+        return items
 
     async def import_upload(self, path: Path, options: ReadOptions, *, dry_run: bool) -> Summary:
         """The folder that holds `path` is used as scratch space."""

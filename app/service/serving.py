@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.batch import FeedbackRow, slots, to_seconds, winners
+from app.data.batch import FeedbackRow, days_of, slots, to_seconds, winners
 from app.data.feedback import History
 from app.data.fields import now_ms
 from app.data.items import Item
@@ -59,8 +59,9 @@ class Serving:
         recommender, version, [profile], degraded = await self._freshness.view([user_id or ""])
         known = len(profile.history.items) > 0
         if inline:
-            history = _with_inline(recommender, profile.history, inline)
-            [profile] = await fold(recommender, [history])
+            stored = profile.history
+            [profile] = await fold(recommender, [_with_inline(recommender, stored, inline)])
+            profile.has_visit = known and _has_newer_rows(profile.history, stored)
         _count_answers(len(profile.history.items) > 0, 1)
         listing = recommender.recommend(profile, query)
         return Answer(listing, recommender.catalogue, known, version, degraded)
@@ -93,7 +94,15 @@ def _with_inline(
     )
     both = History.joined([stored, given])
     row_slots = slots(np.zeros_like(both.items), both.kinds, both.items)
-    return both.select(winners(row_slots, np.concatenate([stored.times, times // 1000])))
+    days = days_of(both.kinds, 1000 * both.times.astype(np.int64))
+    return both.select(winners(row_slots, days, np.concatenate([stored.times, times // 1000])))
+
+
+def _has_newer_rows(history: History, stored: History) -> bool:
+    newest = stored.times.max()
+    if history.times.max() > newest:
+        return True
+    return bool(np.sum(history.times == newest) > np.sum(stored.times == newest))
 
 
 def _count_answers(personal: int, total: int) -> None:

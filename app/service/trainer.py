@@ -10,17 +10,28 @@ from dataclasses import dataclass
 from functools import partial
 
 from app.data.aliases import Progress, quiet
-from app.data.errors import NoData, PredilectError, TrainingFailed, Unavailable
+from app.data.errors import (
+    BadSnapshot,
+    NoData,
+    NotFound,
+    PredilectError,
+    TrainingFailed,
+    Unavailable,
+)
 from app.data.fields import counted
 from app.kernels.jit import limit_threads
+from app.lists.snapshot import Snapshot
 from app.service.async_store import AsyncStore
 from app.service.child import run_in_child
 from app.settings import Settings
 from app.store import lease, versions
 from app.store.database import Store
 from app.store.histories import read_training_data
+from app.store.items import count_characters
 from app.store.lease import Lease, Status
+from app.store.state import read_scale
 from app.training.details import Details
+from app.training.gate import is_stale
 from app.training.memory import available_memory, rows_that_fit
 
 log = logging.getLogger(__name__)
@@ -155,6 +166,9 @@ class Trainer:
         try:
             version = await self._supervise(our_lease, progress)
             log.info("Trained version %d", version)
+            with suppress(Unavailable):
+                if reason := (await self._store.call(versions.list_versions))[0].held_back:
+                    log.warning("Version %d is held back. %s", version, reason)
         except NoData:
             log.info("There is no data to train on")
         except PredilectError as error:
@@ -193,9 +207,8 @@ def train_and_publish(
 ) -> int:
     """The job of the child process: from the database to a published version."""
     began, began_cpu = time.monotonic(), time.process_time()
-    max_rows = rows_that_fit(
-        available_memory(), our_lease.status.user_count, our_lease.status.item_count
-    )
+    sizes = our_lease.status.user_count, our_lease.status.item_count, count_characters(store)
+    max_rows = rows_that_fit(available_memory(), *sizes)
     with ThreadPoolExecutor(1) as thread:  # the database works while the models are imported
         reading = thread.submit(read_training_data, store, progress, max_rows)
         from app.training.run import describe, train_and_score
@@ -206,7 +219,9 @@ def train_and_publish(
     if not len(data):
         versions.withdraw(store, our_lease)
         raise NoData
-    trained = train_and_score(data, model, progress)
+    trained = train_and_score(
+        data, model, progress, read_scale(store), _to_compare(store, our_lease)
+    )
     # While a process is suspended or starved, the clock runs on but its CPU time does not.
     seconds = min(time.monotonic() - began, time.process_time() - began_cpu)
     details = describe(data, trained)
@@ -214,5 +229,21 @@ def train_and_publish(
     details.given_settings, details.trainer_started_at = settings.model_params, trainer_started_at
     details.rows_left_out = max(our_lease.status.rows - max_rows, 0)
     details.training_seconds = round(time.monotonic() - began, 2)
+    details.erasures = our_lease.status.erasures
     progress("publishing", 0)
-    return versions.publish(store, our_lease, trained.snapshot, details, seconds)
+    return versions.publish(store, our_lease, trained.snapshot, details, seconds, trained.objection)
+
+
+def _to_compare(store: Store, our_lease: Lease) -> tuple[Snapshot, int] | None:
+    """The live snapshot and its newest row's time, unless the gate must let this run through.
+
+    It must if someone asked for the run, or if the live version still holds an erased user.
+    """
+    status = our_lease.status
+    for kept in [] if our_lease.asked else versions.list_versions(store):
+        if kept.version == status.active_version:
+            details = Details.read(kept.details)
+            if details.erasures == status.erasures and not is_stale(status.now - kept.created_at):
+                with suppress(BadSnapshot, NotFound):
+                    return versions.load(store, kept.version), details.newest_time
+    return None

@@ -82,14 +82,19 @@ def upsert(
     table: sa.Table,
     *columns: Sequence[Any],
     adding: Collection[str] = (),
+    replace: bool = True,
 ) -> None:
-    """Inserts rows with distinct keys, or replaces them. Columns in `adding` are summed."""
+    """Inserts rows with distinct keys, or replaces them. Columns in `adding` are summed.
+
+    Without `replace`, a row that is there stays as it is, and keys may repeat.
+    """
     changes = ", ".join(
         f"{c.name} = excluded.{c.name}" + (f" + {table.name}.{c.name}" if c.name in adding else "")
         for c in table.c
         if not c.primary_key
     )
-    conflict = f"ON CONFLICT ({_names(table.primary_key)}) DO UPDATE SET {changes}"
+    action = f"UPDATE SET {changes}" if replace else "NOTHING"
+    conflict = f"ON CONFLICT ({_names(table.primary_key)}) DO {action}"
     if connection.dialect.name == "sqlite":
         _insert_values(connection, table, columns, conflict)
     elif columns[0]:

@@ -6,7 +6,16 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.data.aliases import Doubles, Kinds, Longs, Mask
-from app.data.batch import KIND_SHIFT, ON_ARRIVAL, UNDATED, USER_SHIFT, Batch, slots, winners
+from app.data.batch import (
+    KIND_SHIFT,
+    ON_ARRIVAL,
+    UNDATED,
+    USER_SHIFT,
+    Batch,
+    days_of,
+    slots,
+    winners,
+)
 from app.data.errors import Unavailable
 from app.data.feedback import Kind, is_rating, shows_interest
 from app.data.fields import now_ms
@@ -14,17 +23,19 @@ from app.data.items import Totals
 from app.store.bulk import append, each, pack, upsert
 from app.store.database import Store
 from app.store.items import add_totals, item_keys
+from app.store.recent import add_recent, remove_recent
 from app.store.sqlite_file import BUSY_MS
 from app.store.state import Counters, new_revision
-from app.store.tables import feedback, items, user_ids, users
+from app.store.tables import feedback, items, recent_feedback, user_ids, users
 from app.store.users import digest, find_users, user_keys
 
 _SCRUB_WAIT_MS = 25  # how long emptying the log waits for readers, while writers wait for it
 _SLOT = each(sa.BigInteger)
-_STORED = sa.select(_SLOT, feedback.c.value, feedback.c.time).where(
+_STORED = sa.select(_SLOT, feedback.c.day, feedback.c.value, feedback.c.time).where(
     feedback.c.user_key == _SLOT // 2**USER_SHIFT,
     feedback.c.kind == _SLOT % 2**USER_SHIFT // 2**KIND_SHIFT,
     feedback.c.item_key == _SLOT % 2**KIND_SHIFT,
+    feedback.c.day >= sa.bindparam("first_day"),
 )
 
 
@@ -47,20 +58,22 @@ def write_feedback(store: Store, batch: Batch, known_items: dict[str, int] | Non
         batch_items[batch_items < 0] = found = item_keys(connection, counters, unknown)
         row_users, row_items = keys[batch.users], batch_items[batch.items]
 
-        # Of the batch's rows for one slot, keep the winner.
+        # Of the batch's rows for one slot and day, keep the winner.
+        now = now_ms()
+        row_times = np.where(batch.times == ON_ARRIVAL, now, batch.times)
         row_slots = slots(row_users, batch.kinds, row_items)
+        row_days = days_of(batch.kinds, row_times)
         rows = np.argsort(row_slots)
         if not np.diff(row_slots[rows]).all():  # repeats are rare, and settling them is slow
-            rows = winners(row_slots, batch.times)
+            rows = winners(row_slots, row_days, batch.times)
 
         # Write those that are new, or that win against the stored row.
         may_exist = row_users[rows] < first_new_user
-        exists, old_values, old_times = _stored(connection, row_slots[rows], may_exist)
+        days, values, times = row_days[rows], batch.values[rows], row_times[rows]
+        exists, old_values, old_times = _stored(connection, row_slots[rows], days, may_exist)
         wins = batch.times[rows] >= old_times
-        values = batch.values[rows]
-        times = np.where(batch.times[rows] == ON_ARRIVAL, now_ms(), batch.times[rows])
         replaces = exists & wins & ((values != old_values) | (times != old_times))
-        columns = row_users[rows], batch.kinds[rows], row_items[rows], values, times
+        columns = row_users[rows], batch.kinds[rows], row_items[rows], days, values, times
         append(connection, feedback, *(column[~exists].tolist() for column in columns))
         upsert(connection, feedback, *(column[replaces].tolist() for column in columns))
 
@@ -76,6 +89,11 @@ def write_feedback(store: Store, batch: Batch, known_items: dict[str, int] | Non
         rows_added = np.bincount(places, added).astype(np.int64).tolist()
         _stamp_users(connection, counters, keys[touched].tolist(), ids, rows_added)
 
+        # A time in the future would stay the newest, and so trend until it has passed.
+        counted = rows_changed[shows_interest(batch.kinds[rows_changed])]
+        seconds = np.minimum(row_times[counted], now) // 1000
+        add_recent(connection, counters, row_users[counted], row_items[counted], seconds)
+
     known_items.update(zip(unknown, found.tolist(), strict=True))
     stored = np.zeros(len(batch), np.bool_)
     stored[rows[wins]] = True
@@ -89,12 +107,14 @@ def delete_feedback(store: Store, user_id: str, item_id: str, kinds: Collection[
             which = (feedback.c.item_key == item) & feedback.c.kind.in_(map(int, kinds))
             if count := _delete(connection, counters, which & (feedback.c.user_key == user.key)):
                 _stamp_users(connection, counters, [user.key], [user_id], [-count])
+                _leave_trend(connection, counters, user.key, item)
 
 
 def erase_user(store: Store, user_id: str) -> None:
     with new_revision(store) as (connection, counters):
         if user := find_users(connection, [user_id]).get(user_id):
             _delete(connection, counters, feedback.c.user_key == user.key)
+            remove_recent(connection, counters, recent_feedback.c.user_key == user.key)
             connection.execute(users.delete().where(users.c.key == user.key))
             blank = "\x01" * len(user_id.encode())  # no valid id, and of the same length
             connection.execute(user_ids.update().where(user_ids.c.key == user.key).values(id=blank))
@@ -115,6 +135,18 @@ def scrub(store: Store) -> bool:
     return not was_blocked
 
 
+def _leave_trend(
+    connection: sa.Connection, counters: Counters, user_key: int, item_key: sa.ScalarSelect[int]
+) -> None:
+    """The pair stays in the trend for as long as any of its other feedback shows interest."""
+    is_theirs = (feedback.c.user_key == user_key) & (feedback.c.item_key == item_key)
+    kinds = connection.scalars(sa.select(feedback.c.kind).where(is_theirs)).all()
+    if not shows_interest(np.array(kinds, np.uint8)).any():
+        recent = recent_feedback.c
+        is_counted = (recent.user_key == user_key) & (recent.item_key == item_key)
+        remove_recent(connection, counters, is_counted)
+
+
 def _check_key(connection: sa.Connection, item_id: str, key: int) -> None:
     """A restored database may have lost the newest items, and given their keys to others."""
     if connection.scalar(sa.select(items.c.id).where(items.c.key == key)) != item_id:
@@ -122,17 +154,25 @@ def _check_key(connection: sa.Connection, item_id: str, key: int) -> None:
 
 
 def _stored(
-    connection: sa.Connection, sorted_slots: Longs, may_exist: Mask
+    connection: sa.Connection, sorted_slots: Longs, days: Longs, may_exist: Mask
 ) -> tuple[Mask, Doubles, Longs]:
-    """Whether each slot holds a row, and that row's value and time."""
+    """Whether each slot holds a row for its day, and that row's value and time."""
+
+    def slot_and_day(some_slots: Longs, their_days: Longs) -> Longs:
+        """Both as one number that sorts as they do. Days need fewer than 20 bits."""
+        return np.searchsorted(sorted_slots, some_slots) * 2**20 + their_days
+
     count = len(sorted_slots)
     exists, values, times = np.zeros(count, np.bool_), np.zeros(count), np.full(count, UNDATED)
-    if may_exist.any() and (
-        found := connection.execute(_STORED, pack(sorted_slots[may_exist])).all()
-    ):
-        found_slots, found_values, found_times = zip(*found, strict=True)
-        places = np.searchsorted(sorted_slots, found_slots)
-        exists[places], values[places], times[places] = True, found_values, found_times
+    if not may_exist.any():
+        return exists, values, times
+    wanted = pack(np.unique(sorted_slots[may_exist])) | {"first_day": int(days.min())}
+    if found := connection.execute(_STORED, wanted).all():
+        found_slots, found_days, found_values, found_times = map(np.array, zip(*found, strict=True))
+        ours, theirs = slot_and_day(sorted_slots, days), slot_and_day(found_slots, found_days)
+        _, places, matches = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
+        exists[places] = True
+        values[places], times[places] = found_values[matches], found_times[matches]
     return exists, values, times
 
 

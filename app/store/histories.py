@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -42,7 +43,7 @@ _HISTORIES = (
 
 
 _EXPORT_ROW = np.dtype(
-    [("user", "i8"), ("kind", "u1"), ("item", "i4"), ("value", "f8"), ("time", "i8")]
+    [("user", "i8"), ("kind", "u1"), ("item", "i4"), ("day", "i4"), ("value", "f8"), ("time", "i8")]
 )
 _USER_IDS = user_ids.select().where(user_ids.c.key.in_(sa.select(each(sa.Integer))))
 
@@ -87,10 +88,12 @@ def read_training_data(
                 parts, row_count = [_newest(parts, max_rows)], max_rows
             progress("reading", done / len(groups))
     with store.read() as connection:  # last, so that it has every item of the rows above
-        item_tags = [item.tags for chunk in all_items(connection) for item in chunk]
+        catalogue = [item for chunk in all_items(connection) for item in chunk]
     user_keys, rows = _newest(parts, max_rows)
     starts_a_user = np.diff(user_keys, prepend=user_keys[:1]) != 0
-    return TrainingData.of(np.cumsum(starts_a_user, dtype=np.int32), rows, item_tags)
+    user_numbers = np.cumsum(starts_a_user, dtype=np.int32)
+    data = TrainingData.of(user_numbers, rows, [item.tags for item in catalogue])
+    return replace(data, catalogue=catalogue)
 
 
 def _newest(parts: list[_Rows], count: int) -> _Rows:
@@ -143,10 +146,10 @@ def _parse(texts: Sequence[Any]) -> History:
 
 def export_feedback(store: Store, *, events: bool) -> Iterator[Batch]:
     """Grouped by user. Every batch lists the whole catalogue's ids."""
-    key = feedback.c.user_key, feedback.c.kind, feedback.c.item_key
+    key = tuple(feedback.primary_key)
     wanted = (feedback.c.kind != int(Kind.RATING)) == events
     query = feedback.select().where(wanted).order_by(*key).limit(_ROWS_AT_ONCE)
-    last = (-1, 0, 0)
+    last = (-1, 0, 0, 0)
     with store.consistent_read() as connection:
         if store.file is None:  # or stale statistics make Postgres sort the table for every chunk
             connection.exec_driver_sql("SET LOCAL enable_sort = off")
@@ -159,7 +162,7 @@ def export_feedback(store: Store, *, events: bool) -> Iterator[Batch]:
                 )
             if not len(rows):
                 return
-            last = rows[-1].item()[:3]
+            last = rows[-1].item()[: len(key)]
             keys, users = np.unique(rows["user"], return_inverse=True)
             ids = [id for _, id in sorted(map(tuple, connection.execute(_USER_IDS, pack(keys))))]
             columns = (rows[name] for name in ("item", "kind", "value", "time"))

@@ -38,7 +38,7 @@ def write_items(store: Store, updates: Sequence[ItemUpdate]) -> set[str]:
         for id, update in zip(ids, updates, strict=True):
             item = after.get(id) or before.get(id) or _new_item(counters, id)
             after[id] = item.updated(update)
-            counters.changes += after[id].tags != item.tags
+            counters.changes += (after[id].text, after[id].deleted) != (item.text, item.deleted)
         _save(
             connection, counters, [item for item in after.values() if item != before.get(item.id)]
         )
@@ -61,6 +61,18 @@ def read_item(store: Store, id: str) -> tuple[Item, int, float] | None:
             count, _, total = totals_of(connection, np.array([item.key]))[0].tolist()
             return item, int(count), total
     return None
+
+
+def read_descriptions(store: Store, keys: list[int]) -> dict[int, str | None]:
+    with store.read() as connection:
+        query = sa.select(items.c.key, items.c.description).where(items.c.key.in_(keys))
+        return dict(connection.execute(query).all())
+
+
+def count_characters(store: Store) -> int:
+    """Of all descriptions."""
+    with store.read() as connection:
+        return connection.scalar(sa.select(sa.func.sum(sa.func.length(items.c.description)))) or 0
 
 
 def changed_items(store: Store, since: int) -> CatalogueChanges:
@@ -118,10 +130,10 @@ def _save(connection: sa.Connection, counters: Counters, changed: list[Item]) ->
 def _items(rows: Iterable[Any]) -> Iterator[Item]:
     """From rows of `_ITEMS`."""
     parsed: dict[str, tuple[str, ...]] = {}  # items with equal tags share one tuple
-    for key, id, title, tags, available, deleted, revision in rows:
+    for key, id, title, tags, available, deleted, revision, description in rows:
         if tags not in parsed:
             parsed[tags] = tuple(orjson.loads(tags))
-        yield Item(key, id, title, parsed[tags], available, deleted, revision)
+        yield Item(key, id, title, parsed[tags], available, deleted, revision, description)
 
 
 def totals_of(connection: sa.Connection, keys: Longs) -> Doubles:

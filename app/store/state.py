@@ -27,6 +27,9 @@ class Counters:
     item_count: int
     rating_count: int
     event_count: int
+    trend_floor: int  # feedback of this second or earlier is too old for the trend
+    trend_added: int  # rows of recent feedback since it was last trimmed
+    trend_removals: int
 
 
 # Revisions rise by random steps, so a database that has lost its latest writes does not give

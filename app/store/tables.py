@@ -1,4 +1,4 @@
-"""The schema. Every time is in Unix milliseconds."""
+"""The schema. Unless it says otherwise, a time is in Unix milliseconds."""
 
 from sqlalchemy import (
     BigInteger,
@@ -35,7 +35,7 @@ state = Table(
     Column("pinned", Boolean, nullable=False),
     Column("lowest_rating", Double),
     Column("highest_rating", Double),
-    *_counters("catalogue_checksum"),
+    *_counters("catalogue_checksum", "trend_floor", "trend_added", "trend_removals"),
 )
 
 # Users' ids have a table of their own, with no index and only appends, because SQLite leaves stray
@@ -60,6 +60,7 @@ items = Table(
     Column("available", Boolean, nullable=False),
     Column("deleted", Boolean, nullable=False),
     Column("revision", BigInteger, nullable=False, index=True),
+    Column("description", Text),
 )
 
 # Running totals, which spare `feedback` an index by item. A row holds a block of items.
@@ -70,15 +71,28 @@ item_totals = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-# Ratings and events, told apart by `Kind`. An undated row has the time -1.
+# Ratings and events, told apart by `Kind`. An undated row has the time -1. See `days_of`.
 feedback = Table(
     "feedback",
     metadata,
     _key("user_key"),
     Column("kind", SmallInteger, primary_key=True),
     _key("item_key"),
+    _key("day"),
     Column("value", Double, nullable=False),
     Column("time", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# The newest feedback that shows interest: a row for each user, item and day, in Unix seconds.
+recent_feedback = Table(
+    "recent_feedback",
+    metadata,
+    _key("user_key"),
+    _key("item_key"),
+    _key("day"),
+    Column("second", BigInteger, nullable=False),
+    Column("revision", BigInteger, nullable=False, index=True),
     sqlite_with_rowid=False,
 )
 

@@ -30,6 +30,8 @@ class Revisions(NamedTuple):
     catalogue_revision: int
     erasures: int
     rating_count: int
+    trend_removals: int
+    changes: int
 
 
 _FIND = (
@@ -39,7 +41,7 @@ _FIND = (
 )
 _LOOK_UP = sa.union_all(
     sa.select(sa.null(), *(state.c[name] for name in Revisions._fields)),
-    _FIND.add_columns(sa.null()),
+    _FIND.add_columns(sa.null(), sa.null(), sa.null()),
 )
 
 

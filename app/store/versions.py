@@ -17,6 +17,7 @@ from app.training import gate
 from app.training.details import Details
 
 KEPT_VERSIONS = 10
+PIN_RELEASED = "Its pin was released."
 _HOUR_MS, _DAY_MS = 3_600_000, 86_400_000
 EXPIRY_MS = 7 * _DAY_MS  # which bounds how long an erased user's influence is kept
 _CHUNK_BYTES = 2**20  # written in one turn of the writers' lock
@@ -40,9 +41,14 @@ class VersionId(NamedTuple):
 
 
 def publish(
-    store: Store, lease: Lease, snapshot: Snapshot, details: Details, seconds: float
+    store: Store,
+    lease: Lease,
+    snapshot: Snapshot,
+    details: Details,
+    seconds: float,
+    held_back: str | None = None,
 ) -> int:
-    """Stores a version, serves it unless a pin or the gate forbids that, and ends the run.
+    """Stores a version, serves it unless it is `held_back` or another is pinned, and ends the run.
 
     Chunks go in first, between other writes. Nothing refers to them until the last transaction.
     """
@@ -66,12 +72,9 @@ def publish(
         update_held(connection, lease, last_version=version)
         finish(connection, lease, seconds)
         status = status_in(connection)
-        held_back = None
-        if live := _find(connection, status.active_version):
-            cards = details.report_card, Details.read(live.details).report_card
-            held_back = gate.held_back_because(
-                *cards, status.now - live.created_at, asked=lease.asked
-            )
+        live = _find(connection, status.active_version)
+        if live is None or lease.asked or status.erasures != lease.status.erasures:
+            held_back = None
         stored = details.model_dump_json()
         row = Version(version, status.now, checksum.hexdigest(), stored, held_back, None)
         connection.execute(versions.insert(), row._asdict())
@@ -134,7 +137,11 @@ def unpin(store: Store) -> None:
 def reject(store: Store, version: int, reason: str) -> None:
     """Sets an unreadable version aside for the last good one, and makes a retraining due."""
     with store.write() as connection:
-        unreadable = versions.update().where(versions.c.version == version)
+        status = status_in(connection)
+        if status.pinned and status.active_version == version:
+            reason += f" {PIN_RELEASED}"
+        unreadable = versions.update().where(versions.c.unreadable.is_(None))
+        unreadable = unreadable.where(versions.c.version == version)
         connection.execute(unreadable.values(unreadable=reason))
         if _serve_newest(connection, state.c.active_version == version):
             connection.execute(state.update().values(changes=state.c.changes + 1))

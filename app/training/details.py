@@ -11,6 +11,7 @@ Verdict = Literal["better", "level", "worse", "unknown"]
 
 MIN_SCORED_USERS = 30  # below this, a standard error is itself mostly noise
 CLEAR_ERRORS = 2  # a difference of this many standard errors is clear, at about 95%
+_BESTSELLERS = "your bestsellers"
 
 
 class ReportCard(BaseModel):
@@ -33,13 +34,17 @@ class ReportCard(BaseModel):
     most_popular_ndcg_at_10: float | None = Field(
         None, description="The same for a list of the most popular items."
     )
+    trending_ndcg_at_10: float | None = Field(
+        None, description="The same for a list of what was trending, at the best half-life."
+    )
     ndcg_difference_error: float | None = Field(
-        None, description="The paired standard error of the difference between the two NDCGs."
+        None, description="The paired standard error of the difference from the stronger baseline."
     )
     list_users: int = Field(0, description="How many users' lists the NDCGs rest on.")
     coverage: float | None = Field(
         None, description="The share of the catalogue that appears in those lists."
     )
+    signal_shares: dict[str, float] = Field({}, description="Each signal's share of the blend.")
 
     @computed_field(description="What the scores say, in plain words.")  # type: ignore[prop-decorator]
     @property
@@ -52,33 +57,34 @@ class ReportCard(BaseModel):
             sentences.append(self.about_ratings(ratings))
         return " ".join(sentences)
 
-    def lists_verdict(self, errors: float = CLEAR_ERRORS, share: float = 0) -> Verdict:
-        ours, theirs, error = (
-            self.ndcg_at_10,
-            self.most_popular_ndcg_at_10,
-            self.ndcg_difference_error,
-        )
-        if ours is None or theirs is None or error is None or self.list_users < MIN_SCORED_USERS:
+    def lists_verdict(self) -> Verdict:
+        ours, error = self.ndcg_at_10, self.ndcg_difference_error
+        if ours is None or error is None or self.list_users < MIN_SCORED_USERS:
             return "unknown"
-        return _verdict(ours - theirs, max(errors * error, share * theirs))
+        return _verdict(ours - self._stronger_baseline()[0], CLEAR_ERRORS * error)
 
-    def ratings_verdict(self, errors: float = CLEAR_ERRORS, share: float = 0) -> Verdict:
+    def ratings_verdict(self) -> Verdict:
         ours, theirs, error = self.rmse, self.biases_only_rmse, self.rmse_difference_error
         if ours is None or theirs is None or error is None or self.rating_users < MIN_SCORED_USERS:
             return "unknown"
-        return _verdict(theirs - ours, max(errors * error, share * theirs))
+        return _verdict(theirs - ours, CLEAR_ERRORS * error)
 
     def about_lists(self, verdict: Verdict) -> str:
-        ours, theirs = self.ndcg_at_10 or 0, self.most_popular_ndcg_at_10 or 0
+        ours, (theirs, baseline) = self.ndcg_at_10 or 0, self._stronger_baseline()
         scores = f"NDCG@10 {ours:.3f} against {theirs:.3f}"
+        beaten = baseline if baseline == _BESTSELLERS else f"{_BESTSELLERS}, and {baseline}"
         if verdict == "better" and theirs and ours >= 1.1 * theirs:
-            return f"Lists beat your bestsellers by {ours / theirs:.1f} times."
+            return f"Lists beat {beaten} by {ours / theirs:.1f} times."
         return {
-            "better": f"Lists beat your bestsellers ({scores}).",
-            "level": "No clear difference shows between lists and your bestsellers.",
-            "worse": f"Lists are worse than your bestsellers ({scores}).",
+            "better": f"Lists beat {beaten} ({scores}).",
+            "level": f"No clear difference shows between lists and {baseline}.",
+            "worse": f"Lists are worse than {baseline} ({scores}).",
             "unknown": "There is too little data to judge lists.",
         }[verdict]
+
+    def _stronger_baseline(self) -> tuple[float, str]:
+        popular, trending = self.most_popular_ndcg_at_10 or 0, self.trending_ndcg_at_10 or 0
+        return (trending, "what is trending") if trending > popular else (popular, _BESTSELLERS)
 
     def about_ratings(self, verdict: Verdict) -> str:
         ours, theirs = self.rmse or 0, self.biases_only_rmse or 0
@@ -119,7 +125,11 @@ class Details(BaseModel):
     trainer_started_at: int = Field(
         0, description="When the process that trained it started, in Unix milliseconds."
     )
-    ranker_settings: dict[str, Any] = Field({}, description="What the list ranker chose itself.")
+    ranker_settings: dict[str, Any] = Field(
+        {}, description="What the list ranker learned: each event type's weight."
+    )
+    newest_time: int = Field(0, description="Of the rows that it learned from, in Unix seconds.")
+    erasures: int = Field(0, description="How many users had been erased when it began.")
     data: DataCounts = Field(
         DataCounts(ratings=0, events=0, users=0, items=0), description="What it was trained on."
     )

@@ -1,42 +1,48 @@
-"""The gate, which keeps automatic retraining from replacing a sound version with a bad one."""
+"""The gate, which keeps automatic retraining from replacing the live version with a worse one."""
 
-from app.training.details import ReportCard, Verdict
+from typing import NamedTuple
+
+import numpy as np
+
+from app.data.aliases import Doubles, Ints
+from app.data.metrics import Sample
+from app.training.details import MIN_SCORED_USERS
 
 # The gate runs at every retraining, so it asks for more evidence than a report card's summary
-# does, and for a loss that users would notice. The shares are guesses.
+# does, and for a loss that users would notice. The shares are guesses. That for lists is wide,
+# since the live version may have learned from later rows than the backtest's.
 STANDARD_ERRORS = 3
-RMSE_SHARE, NDCG_SHARE = 0.02, 0.1
+RMSE_SHARE, NDCG_SHARE = 0.05, 0.25
 # An older live version is stale, which is worse than a poor score. Holds end then too.
-MAX_LIVE_AGE_MS = 7 * 86_400_000
+MAX_LIVE_AGE_MS = 86_400_000
 
 
-def held_back_because(
-    candidate: ReportCard, live: ReportCard, live_age_ms: int = 0, *, asked: bool = False
-) -> str | None:
-    """Why `candidate` should not be served, or None. A run that someone asked for always is.
+class Paired(NamedTuple):
+    """The two versions' terms of one metric, on rows that neither learned from."""
 
-    Each card is read against its own baselines, since the two were scored on different rows.
-    A live version that had too little data to be judged is not known to be sound.
-    """
-    if asked or is_stale(live_age_ms):
-        return None
-    lists, ratings = _verdicts(candidate)
-    live_lists, live_ratings = _verdicts(live)
-    if "worse" in (live_lists, live_ratings):
-        return None
-    if lists == "worse" and live_lists != "unknown":
-        return candidate.about_lists(lists)
-    if ratings == "worse" and live_ratings != "unknown":
-        return candidate.about_ratings(ratings)
+    users: Ints
+    new: Doubles
+    live: Doubles
+
+    def is_clearly_lower(self, lower: Doubles, higher: Doubles, share: float) -> bool:
+        users, numbers = np.unique(self.users, return_inverse=True)
+        if len(users) < MIN_SCORED_USERS:
+            return False
+        gap, error = Sample.of(higher - lower, numbers.astype(np.int32), len(users)).score()
+        return gap > max(STANDARD_ERRORS * (error or 0), share * float(self.live.mean()))
+
+
+def objection(ndcg: Paired | None, squared_errors: Paired | None) -> str | None:
+    """Why the new version is clearly worse than the live one, or None."""
+    if ndcg and ndcg.is_clearly_lower(ndcg.new, ndcg.live, NDCG_SHARE):
+        scores = f"NDCG@10 {ndcg.new.mean():.3f} against {ndcg.live.mean():.3f}"
+        return f"Its lists are worse than the live version's ({scores})."
+    errors = squared_errors
+    if errors and errors.is_clearly_lower(errors.live, errors.new, (1 + RMSE_SHARE) ** 2 - 1):
+        scores = f"RMSE {errors.new.mean() ** 0.5:.3f} against {errors.live.mean() ** 0.5:.3f}"
+        return f"Its predicted ratings are worse than the live version's ({scores})."
     return None
 
 
 def is_stale(live_age_ms: int) -> bool:
     return live_age_ms > MAX_LIVE_AGE_MS
-
-
-def _verdicts(card: ReportCard) -> tuple[Verdict, Verdict]:
-    return (
-        card.lists_verdict(STANDARD_ERRORS, NDCG_SHARE),
-        card.ratings_verdict(STANDARD_ERRORS, RMSE_SHARE),
-    )

@@ -1,6 +1,6 @@
 """Puts held-out rows to the `Recommender`, as requests would, and scores its answers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -72,14 +72,9 @@ class HeldOut:
     def profiles(self, recommender: Recommender) -> Iterator[Profile]:
         return map(recommender.profile, self._histories)
 
-    def answer(
-        self,
-        recommender: Recommender,
-        rank_by: RankBy | None,
-        profiles: Iterable[Profile] | None = None,
-    ) -> Scored:
+    def answer(self, recommender: Recommender, rank_by: RankBy | None) -> Scored:
         """Rating metrics if the recommender predicts, and list metrics unless `rank_by` is None."""
-        pending = iter(profiles or self.profiles(recommender))
+        pending = self.profiles(recommender)
         predicted, lists = [], []
         for first in range(0, len(self.users), BATCH):
             batch = list(islice(pending, BATCH))
@@ -169,4 +164,6 @@ class HeldOut:
 
 def catalogue_of(data: TrainingData) -> Catalogue:
     """Every item, all available. A large one takes seconds to build, so share it."""
+    if data.catalogue:
+        return Catalogue(item._replace(available=True) for item in data.catalogue)
     return Catalogue(Item(key, str(key), tags=tags) for key, tags in enumerate(data.item_tags))

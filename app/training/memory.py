@@ -12,10 +12,12 @@ import psutil
 
 from app.kernels.jit import MAX_ROWS_SIDE_BY_SIDE
 
-# Fitted to the peaks of the default model on 0.1 to 100 million synthetic ratings, and raised by
-# a tenth. Rows past the first 20 million cost less, since the two parts are then fitted in turn.
-_FIXED_BYTES, _BYTES_PER_USER, _BYTES_PER_ITEM = 500_000_000, 770, 2200
-_BYTES_PER_ROW, _BYTES_PER_LATER_ROW = 190, 70
+# Fitted to the peaks of the default model on 1 and 10 million synthetic ratings, and raised by a
+# tenth. Rows past the first 20 million cost less, since the two parts are then fitted in turn.
+# Their figure is an estimate: a measured 70 bytes, doubled for the backtest's copies of the rows.
+_FIXED_BYTES, _BYTES_PER_USER, _BYTES_PER_ITEM = 800_000_000, 770, 2200
+_BYTES_PER_CHARACTER = 12  # of items' text, with its words' index; a guess that allows for Chinese
+_BYTES_PER_ROW, _BYTES_PER_LATER_ROW = 230, 140
 MIN_ROWS = 50_000  # fewer would save little, since the libraries take most of the memory then
 _MAX_ROWS = 2**31 - 1  # row numbers have 32 bits
 
@@ -32,7 +34,7 @@ _CGROUPS = {
 }
 
 
-def rows_that_fit(memory: int, users: int, items: int) -> int:
+def rows_that_fit(memory: int, users: int, items: int, characters: int = 0) -> int:
     def peak_bytes(rows: int) -> int:
         later_rows = max(rows - MAX_ROWS_SIDE_BY_SIDE, 0)
         for_rows = (rows - later_rows) * _BYTES_PER_ROW + later_rows * _BYTES_PER_LATER_ROW
@@ -40,6 +42,7 @@ def rows_that_fit(memory: int, users: int, items: int) -> int:
             _FIXED_BYTES + for_rows + min(users, rows) * _BYTES_PER_USER + items * _BYTES_PER_ITEM
         )
 
+    memory -= characters * _BYTES_PER_CHARACTER
     return max(bisect_right(range(1, _MAX_ROWS), memory, key=peak_bytes), MIN_ROWS)
 
 

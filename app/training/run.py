@@ -1,5 +1,6 @@
-"""One training: hold rows out, fit, score beside the baselines, and fit again on all rows."""
+"""One training: fit the rating model and the list ranker, and score both on unseen rows."""
 
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,20 +10,21 @@ import numpy as np
 from scipy.optimize import nnls
 
 from app.data.aliases import Floats, Ints, Mask, Progress, Seconds, quiet
-from app.data.feedback import TrainingData, is_rating
-from app.data.metrics import CurvePoint, coverage
+from app.data.feedback import EVENT_KINDS, RatingRange, TrainingData, is_rating
+from app.data.metrics import CurvePoint, Sample, coverage
 from app.data.splits import latest, latest_fifth, sample_users
 from app.kernels.jit import MAX_ROWS_SIDE_BY_SIDE, thread_count
+from app.lists.catalogue import Catalogue
+from app.lists.ranker import most_popular
 from app.lists.recommender import Profile, Recommender
-from app.lists.signals.popularity import most_popular
-from app.lists.signals.relevance import Ranker
-from app.lists.signals.relevance_fit import RankerSettings, choose_settings, fit_ranker
 from app.lists.snapshot import Snapshot
 from app.ratings.models.base import Model
 from app.ratings.models.biases import Biases
-from app.ratings.scorer import COVERAGE, UNKNOWN_ITEM, Calibration
+from app.ratings.scorer import COVERAGE, UNKNOWN_ITEM, Calibration, RatingScorer
+from app.training import gate
+from app.training.backtest import ListScores, Live, train_ranker, without_deleted
 from app.training.details import DataCounts, Details, RatingBin, ReportCard
-from app.training.held_out import HeldOut, LikedRatings, Scored, catalogue_of
+from app.training.held_out import HeldOut, LikedRatings, catalogue_of
 
 # The constants of this file are guesses. These bound the rows that are held out.
 MAX_USERS, MAX_ROWS, MAX_ROWS_PER_USER = 2000, 8000, 8
@@ -38,36 +40,95 @@ class Trained(NamedTuple):
     snapshot: Snapshot
     card: ReportCard
     curve: Sequence[CurvePoint]
-    ranker_settings: RankerSettings
+    objection: str | None  # the gate's
 
 
-def train_and_score(data: TrainingData, model: Model, progress: Progress = quiet) -> Trained:
-    """`data` holds at least one row. The snapshot has learned from all rows, or all but 1%."""
+class _RatingFit(NamedTuple):
+    scorer: RatingScorer | None = None
+    curve: Sequence[CurvePoint] = ()
+    card: ReportCard = ReportCard()
+    beside_live: gate.Paired | None = None
+
+
+def train_and_score(
+    data: TrainingData,
+    model: Model,
+    progress: Progress = quiet,
+    scale: RatingRange | None = None,
+    live: tuple[Snapshot, int] | None = None,
+) -> Trained:
+    """`data` has rows. `live` is the snapshot in service, and its newest row's time."""
+    catalogue = catalogue_of(data)
+    data = without_deleted(data, catalogue)
+    in_service = Live(Recommender(live[0], catalogue), live[1]) if live else None
+    fit_lists = partial(train_ranker, data, catalogue, scale, in_service)
+    fit_ratings = partial(_train_ratings, data, catalogue, model, in_service, progress)
+    if not data.has_ratings:
+        (ranker, scores), ratings = fit_lists(progress), _RatingFit()
+    elif thread_count() > 1 and len(data) <= MAX_ROWS_SIDE_BY_SIDE:
+        with ThreadPoolExecutor(1) as thread:  # each has serial steps, which the other fills
+            fitting = thread.submit(fit_lists, quiet)
+            ratings = fit_ratings()
+            progress("fitting lists", 0)
+            ranker, scores = fitting.result()
+    else:
+        (ranker, scores), ratings = fit_lists(progress), fit_ratings()
+
+    card, lists_beside_live = ratings.card, None
+    if scores:
+        card = card.model_copy(update=_list_figures(scores, data))
+        compared = ~np.isnan(scores.live)
+        lists_beside_live = gate.Paired(
+            scores.users[compared], scores.ours[compared], scores.live[compared]
+        )
+    objection = gate.objection(lists_beside_live, ratings.beside_live)
+    return Trained(Snapshot(ratings.scorer, ranker), card, ratings.curve, objection)
+
+
+def _list_figures(scores: ListScores, data: TrainingData) -> dict[str, object]:
+    stronger = max(scores.most_popular, scores.trending, key=np.mean)
+    difference = Sample.of(scores.ours - stronger, scores.users, data.user_count)
+    return {
+        "ndcg_at_10": float(scores.ours.mean()),
+        "most_popular_ndcg_at_10": float(scores.most_popular.mean()),
+        "trending_ndcg_at_10": float(scores.trending.mean()),
+        "ndcg_difference_error": difference.score().error,
+        "list_users": len(np.unique(scores.users)),
+        "coverage": coverage(np.concatenate(scores.lists), data.item_count),
+        "signal_shares": scores.shares,
+    }
+
+
+def _train_ratings(
+    data: TrainingData, catalogue: Catalogue, model: Model, live: Live | None, progress: Progress
+) -> _RatingFit:
+    """Holds rows out, fits and scores. It then fits on all rows, unless few were held out."""
     held, liking = _hold_out(data)
     refit = np.count_nonzero(held) > NEGLIGIBLE_SHARE * len(data)
     if not refit:
         _keep_every_item(data, held)
     held_out = HeldOut(data.select(~held), data.select(held), liking)
-
-    scored, curve, settings = _fit(held_out.train, model, None, progress)
-    progress("scoring", 0)
-    card = _calibrate_and_score(scored, held_out)
-    progress("scoring", 1)
-    if not refit and (scored.ratings or not len(held_out.rated)):
-        return Trained(scored, card, curve, settings)
+    scored = _RatingFit()
+    if held_out.train.has_ratings:
+        scorer, curve, _ = model.fit(held_out.train, progress)
+        progress("scoring", 0)
+        scored = _RatingFit(scorer, curve, *_calibrate_and_score(scorer, held_out, catalogue, live))
+        if not refit:
+            return scored
 
     del held_out
-    snapshot, curve, _ = _fit(data, model, settings, progress)
-    if snapshot.ratings and scored.ratings:
-        snapshot.ratings.calibration = scored.ratings.calibration
-    return Trained(snapshot, card, curve, settings)
+    scorer, curve, _ = model.fit(data, progress)
+    if scored.scorer:
+        scorer.calibration = scored.scorer.calibration
+    return scored._replace(scorer=scorer, curve=curve)
 
 
 def _hold_out(data: TrainingData) -> tuple[Mask, LikedRatings]:
-    """The latest few items of a bounded sample of users, and what counts as liking among them."""
+    """The latest few items of a bounded sample of the users who rate, and what counts as liking."""
     how_many = partial(latest_fifth, max_rows=MAX_ROWS_PER_USER)
     counts = np.diff(data.user_starts)
-    users = sample_users(counts, 2, MAX_USERS)
+    rates = np.bincount(data.users[is_rating(data.kinds)], minlength=data.user_count) > 0
+    users = sample_users(counts * rates, 2, MAX_USERS)
     sampled = np.zeros(data.user_count, np.bool_)
     sampled[users[np.cumsum(how_many(counts[users])) <= MAX_ROWS]] = True
     held = np.repeat(sampled, counts)
@@ -87,65 +148,41 @@ def _keep_every_item(data: TrainingData, held: Mask) -> None:
     held[rows[np.isin(items, lost)]] = False
 
 
-def _fit(
-    data: TrainingData, model: Model, settings: RankerSettings | None, progress: Progress
-) -> tuple[Snapshot, Sequence[CurvePoint], RankerSettings]:
-    def lists(progress: Progress) -> tuple[Ranker, RankerSettings]:
-        chosen = settings or choose_settings(data, progress)
-        return fit_ranker(data, chosen, progress), chosen
+def _calibrate_and_score(
+    scorer: RatingScorer, held_out: HeldOut, catalogue: Catalogue, live: Live | None
+) -> tuple[ReportCard, gate.Paired | None]:
+    rated = held_out.rated
+    if not len(rated):
+        return ReportCard(), None
+    pairs = held_out.rating_users, rated.items, rated.times
 
-    curve: Sequence[CurvePoint]
-    if not data.has_ratings:
-        (ranker, chosen), scorer, curve = lists(progress), None, ()
-    elif thread_count() > 1 and len(data) <= MAX_ROWS_SIDE_BY_SIDE:
-        with ThreadPoolExecutor(1) as thread:  # each has serial steps, which the other fills
-            fitting = thread.submit(lists, quiet)
-            scorer, curve, _ = model.fit(data, progress)
-            progress("fitting lists", 0)
-            ranker, chosen = fitting.result()
-    else:
-        (ranker, chosen), (scorer, curve, _) = lists(progress), model.fit(data, progress)
-    return Snapshot(scorer, ranker), curve, chosen
+    def predicting_with(ratings: RatingScorer) -> tuple[Recommender, list[Profile]]:
+        no_lists = most_popular(np.zeros(0, np.float32))
+        recommender = Recommender(Snapshot(ratings, no_lists), catalogue)
+        return recommender, list(held_out.profiles(recommender))
 
+    def predicted(recommender: Recommender, profiles: list[Profile]) -> Floats:
+        estimates = recommender.predict(profiles, *pairs)
+        assert estimates
+        return estimates.ratings
 
-def _calibrate_and_score(snapshot: Snapshot, held_out: HeldOut) -> ReportCard:
-    train, rated = held_out.train, held_out.rated
-    if not len(held_out.test):
-        return ReportCard()
-    catalogue = catalogue_of(train)
-    recommender = Recommender(snapshot, catalogue)
-    profiles = list(held_out.profiles(recommender))
-    ours = held_out.answer(recommender, "relevance", profiles)
-    if snapshot.ratings and len(rated):
-        snapshot.ratings.calibration = calibrate(
-            recommender, profiles, held_out.rating_users, rated.items, rated.times, rated.values
-        )
-    biases = Biases().fit(train).scorer if snapshot.ratings else None
-    baselines = Recommender(Snapshot(biases, most_popular(train)), catalogue)
-    return _card(ours, held_out.answer(baselines, "relevance"), held_out)
-
-
-def _card(ours: Scored, baselines: Scored, held_out: HeldOut) -> ReportCard:
-    def compare(metric: str) -> tuple[float | None, float | None, float | None]:
-        if metric not in ours.samples:
-            return None, None, None
-        mine, theirs = ours.samples[metric], baselines.samples[metric]
-        return mine.score().value, theirs.score().value, mine.minus(theirs).score().error
-
-    rmse, biases_rmse, rmse_error = compare("rmse")
-    ndcg, popular_ndcg, ndcg_error = compare("ndcg")
-    return ReportCard(
-        rmse=rmse,
-        biases_only_rmse=biases_rmse,
-        rmse_difference_error=rmse_error,
-        held_out_ratings=len(held_out.rated),
-        rating_users=len(np.unique(held_out.rating_users)),
-        ndcg_at_10=ndcg,
-        most_popular_ndcg_at_10=popular_ndcg,
-        ndcg_difference_error=ndcg_error,
-        list_users=len(ours.lists),
-        coverage=coverage(ours.lists, held_out.train.item_count) if len(ours.lists) else None,
+    served = predicting_with(scorer)
+    scorer.calibration = calibrate(served[0], served[1], *pairs, rated.values)
+    ours = held_out.score_ratings(ratings := predicted(*served))["rmse"]
+    baseline = predicting_with(Biases().fit(held_out.train).scorer)
+    theirs = held_out.score_ratings(predicted(*baseline))["rmse"]
+    card = ReportCard(
+        rmse=ours.score().value,
+        biases_only_rmse=theirs.score().value,
+        rmse_difference_error=ours.minus(theirs).score().error,
+        held_out_ratings=len(rated),
+        rating_users=len(np.unique(rated.users)),
     )
+    if not (live and live.recommender.ratings):
+        return card, None
+    both = np.array([ratings, predicted(*predicting_with(live.recommender.ratings))], np.float64)
+    is_new = rated.times > live.newest_time
+    return card, gate.Paired(rated.users[is_new], *((both - rated.values) ** 2)[:, is_new])
 
 
 def calibrate(
@@ -194,8 +231,12 @@ def describe(data: TrainingData, trained: Trained) -> Details:
         users=data.user_count,
         items=data.item_count,
     )
+    weights = trained.snapshot.ranker.grading.kind_weights
     return Details(
-        ranker_settings=trained.ranker_settings.model_dump(),
+        ranker_settings={
+            name: round(float(weights[kind]), 3) for name, kind in EVENT_KINDS.items()
+        },
+        newest_time=min(int(data.times.max()), int(time.time())),
         data=counts,
         rating_distribution=_distribution(ratings),
         report_card=trained.card,

@@ -113,7 +113,7 @@ def test_markup_stays_text_and_fits_a_phone(visit, serve):
     page.get_by_role("link", name="Users").click()
     page.get_by_label("User id").fill(id)
     page.keyboard.press("Enter")
-    check(2)
+    check(3)  # the rating, the entry, and its reason
     page.get_by_role("link", name="Try it").click()
     check(4)
     page.get_by_role("link", name="Overview").click()

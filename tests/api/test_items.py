@@ -6,6 +6,7 @@ def test_fields_left_out_keep_their_value(client):
     assert client.call("GET", "/items/i") == {
         "item_id": "i",
         "title": "Amélie",
+        "description": None,
         "tags": ["a", "b"],
         "available": False,
         "rating_count": 2,
@@ -13,7 +14,7 @@ def test_fields_left_out_keep_their_value(client):
     }
     client.call("POST", "/items", {"item_id": "i", "title": None, "tags": []})
     assert client.call("GET", "/items")["items"] == [
-        {"item_id": "i", "title": None, "tags": [], "available": False}
+        {"item_id": "i", "title": None, "description": None, "tags": [], "available": False}
     ]
 
 

@@ -18,10 +18,10 @@ def test_models_come_unasked_and_follow_edits_and_deletes(serve, database_url, s
     client.wait_for_version(1)
     client.rate("u", i=2)
     after_the_rest(2)
-    assert client.predict("x", "i")["predicted_rating"] == 2
+    eventually(lambda: client.predict("x", "i")["predicted_rating"] == 2, 10)
     client.call("DELETE", "/users/u")
     after_the_rest(None)
-    assert client.predict("x", "i")["predicted_rating"] is None
+    eventually(lambda: client.predict("x", "i")["predicted_rating"] is None, 10)
 
 
 def test_the_report_card(demo):

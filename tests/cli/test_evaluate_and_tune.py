@@ -170,7 +170,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(run, line, words):
     [
         ("evaluate ratings.csv -m svd", "Choose from bias-svd-bayes"),
         ("evaluate ratings.csv -m bias-svd:rank=3", "Its settings are"),
-        ("evaluate ratings.csv -m relevance:rank=3", "Its settings are"),
+        ("evaluate ratings.csv -m relevance:rank=3", "has no settings"),
         ("evaluate ratings.csv -m bias-svd:learning_rate=5", "learning_rate=5"),
         ("evaluate ratings.csv --relevant-from 9", "The highest is 5"),
         ("evaluate ratings.csv --min-ratings 9999", "No rows are left"),

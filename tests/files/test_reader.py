@@ -297,7 +297,8 @@ def test_repeats_follow_the_rule_of_the_api_across_batches(read):
         for n, (user, item, time) in enumerate(rng.integers(0, [6, 9, 3], (200, 3)).tolist())
     ]
     batch = Batch.of(rows)
-    expected = [rows[n] for n in winners(slots(batch.users, batch.kinds, batch.items), batch.times)]
+    row_slots = slots(batch.users, batch.kinds, batch.items)
+    expected = [rows[n] for n in winners(row_slots, 0 * row_slots, batch.times)]
     text = "".join(f"{u},{i},{v},{t // 1000 if t > 0 else ''}\n" for u, i, _, v, t in rows)
     assert read(text, size=3) == expected
     assert read.summary.repeated == len(rows) - len(expected)

@@ -7,12 +7,13 @@ import pytest
 from app.data.feedback import NO_HISTORY, History, Kind
 from app.data.items import Item
 from app.lists.catalogue import Catalogue, Filters
+from app.lists.ranker import Ranker
 from app.lists.recommender import ListQuery, Recommender
-from app.lists.signals.relevance import Ranker
-from app.lists.signals.relevance_fit import RankerSettings, fit_ranker
 from app.lists.snapshot import Snapshot
+from app.lists.taste import Grading
 from app.ratings.models.registry import build_model
 from app.ratings.scorer import UNKNOWN_ITEM
+from app.training.backtest import train_ranker
 from tests.synthetic import synthetic_ratings
 
 ITEMS = 600
@@ -27,7 +28,7 @@ ORDERS = pytest.mark.parametrize("rank_by", ["relevance", "rating"])
 def saved():
     file = io.BytesIO()
     scorer = build_model("bias-svd-als").fit(DATA).scorer
-    Snapshot(scorer, fit_ranker(DATA, RankerSettings())).write(file)
+    Snapshot(scorer, train_ranker(DATA, catalogue_of(DATA.item_tags))[0]).write(file)
     return file.getvalue()
 
 
@@ -73,7 +74,8 @@ def test_pages_cover_every_eligible_item_once_with_falling_scores(recommender, r
 
 @ORDERS
 def test_a_filter_keeps_the_order_of_the_whole_list(recommender, rank_by):
-    whole = listed(recommender, DATA.history(3), n=ITEMS, rank_by=rank_by).items
+    everything = Filters(candidates=list(map(str, range(ITEMS))))
+    whole = listed(recommender, DATA.history(3), n=ITEMS, rank_by=rank_by, filters=everything).items
     filtered = listed(recommender, DATA.history(3), filters=Filters(GENRE), rank_by=rank_by).items
     assert filtered.tolist() == [item for item in whole if DATA.item_tags[item] == GENRE][:10]
 
@@ -107,24 +109,26 @@ def test_a_dislike_counts_against_similar_items(recommender, kind):
     assert (scores(one(FAVOURITE, kind, 1)) < scores(NO_HISTORY)).all()
 
 
-def test_scores_and_reasons_match_the_equation(recommender):
-    ranker, history = recommender.ranker, DATA.history(5)
-    links = np.zeros((ITEMS, ITEMS))
-    sources = np.repeat(np.arange(ITEMS), np.diff(ranker.links.starts))
-    links[sources, ranker.links.items] = ranker.links.weights
-    taste, factors = ranker.taste(history), ranker.vectors.factors
-    shares = taste.weights[:, None] * (links + factors @ factors.T)[taste.items]
-
-    listing = listed(recommender, history, explain=True)
-
-    expected = ranker.vectors.base + shares.sum(axis=0)
-    expected[history.items] = -np.inf
-    assert listing.items.tolist() == np.argsort(-expected)[:10].tolist()
-    assert listing.scores == pytest.approx(expected[listing.items], abs=1e-4)
-    shares[taste.weights < 0] = 0
-    assert listing.because == [
-        taste.items[np.argsort(-shares[:, item])[:3]].tolist() for item in listing.items
+def test_a_list_is_the_best_of_all_items_by_the_blend(recommender):
+    everything = Filters(candidates=list(map(str, range(ITEMS))))
+    found = [
+        np.isin(
+            listed(recommender, history, filters=everything).items,
+            listed(recommender, history).items,
+        )
+        for history in map(DATA.history, range(30))
     ]
+    assert np.mean(found) > 0.97
+
+
+def test_reasons_are_liked_items_of_the_same_kind(recommender):
+    history = DATA.history(5)
+    stars = dict(zip(history.items.tolist(), history.values, strict=True))
+    listing = listed(recommender, history, explain=True)
+    assert all(listing.because)
+    assert min(stars[key] for keys in listing.because for key in keys) >= 4
+    pairs = zip(listing.items, listing.because, strict=True)
+    assert sum(DATA.item_tags[item] == DATA.item_tags[keys[0]] for item, keys in pairs) >= 8
 
 
 def test_the_first_reason_for_a_rating_raised_it(recommender):
@@ -147,8 +151,10 @@ def test_lists_carry_the_predicted_ratings(recommender):
 
 def test_similar_items_share_an_audience_even_without_tags(saved):
     recommender = Recommender(Snapshot.read(io.BytesIO(saved)), catalogue_of([()] * ITEMS))
+    bestsellers = np.argsort(-DATA.interest_counts())[:20].tolist()
+    lists = {item: recommender.similar(item, ListQuery()).items for item in bestsellers}
+    assert np.mean([in_genre(lists[item], DATA.item_tags[item]) for item in lists]) >= 8
     listing = recommender.similar(FAVOURITE, ListQuery(explain=True))
-    assert in_genre(listing.items) >= 8
     assert listing.sources == ["similar"] * 10
     assert listing.because == [[FAVOURITE]] * 10
 
@@ -191,7 +197,9 @@ def test_a_new_item_is_similar_by_tags_that_the_model_never_saw(recommender, ran
 
 
 def test_lists_work_before_any_training():
-    recommender = Recommender(Snapshot(None, Ranker.by_popularity(np.zeros(0, "f4"))), Catalogue())
+    recommender = Recommender(
+        Snapshot(None, Ranker.untrained(np.zeros(0, "f4"), Grading())), Catalogue()
+    )
     assert len(listed(recommender, NO_HISTORY, explain=True).items) == 0
     for tags in [("a",), ("b",), ("a",)]:
         add(recommender, tags)
@@ -207,3 +215,15 @@ def test_a_model_may_know_more_items_than_the_catalogue(saved, rank_by):
     query = ListQuery(rank_by=rank_by, explain=True)
     assert sorted(recommender.recommend(recommender.profile(one(0)), query).items) == [1, 2, 3, 4]
     assert sorted(recommender.similar(0, query).items) == [1, 2, 3, 4]
+
+
+def test_a_remembered_list_gives_way_to_any_change(recommender):
+    profile, query = recommender.unknown_user, ListQuery(1)
+    [favourite] = recommender.recommend(profile, query).items.tolist()
+    [alike] = recommender.similar(FAVOURITE, query).items.tolist()
+    recommender.catalogue.apply(Item(key, str(key), available=False) for key in {favourite, alike})
+    assert recommender.similar(FAVOURITE, query).items != alike
+    before = recommender.recommend(profile, query)
+    assert before.items != favourite
+    recommender.trend.add(np.ones(1, np.uint32), before.items)
+    assert recommender.recommend(profile, query).scores != before.scores

@@ -36,10 +36,18 @@ def test_a_model_that_is_not_finite_is_never_written(snapshot, value):
         written(snapshot)
 
 
+def test_rows_of_zeros_take_no_room(snapshot):
+    size = len(written(snapshot).getvalue())
+    snapshot.ranker.vectors.factors = factors = np.zeros((1000, 50), np.float32)
+    factors[7] = 1
+    assert len(written(snapshot).getvalue()) < size + 2000
+    assert np.array_equal(Snapshot.read(written(snapshot)).ranker.vectors.factors, factors)
+
+
 def test_an_unknown_part_is_refused(snapshot, monkeypatch):
     file = written(snapshot)
-    monkeypatch.delitem(module._PARTS, "Scale")
-    with pytest.raises(BadSnapshot, match="Scale"):
+    monkeypatch.delitem(module._PARTS, "Standardisation")
+    with pytest.raises(BadSnapshot, match="Standardisation"):
         Snapshot.read(file)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from app.data.feedback import History, TrainingData
 from app.kernels.jit import limit_threads
+from app.lists.ranker import most_popular
 from app.lists.recommender import Recommender
-from app.lists.signals.popularity import most_popular
 from app.lists.snapshot import Snapshot
 from app.training.held_out import catalogue_of
 from tests.synthetic import synthetic_ratings
@@ -29,7 +29,9 @@ TRAIN, TEST = split(synthetic_ratings(20_000, 400, 200))
 
 
 def serve(fit, data):
-    return Recommender(Snapshot(fit.scorer, most_popular(data)), catalogue_of(data))
+    return Recommender(
+        Snapshot(fit.scorer, most_popular(data.interest_counts())), catalogue_of(data)
+    )
 
 
 def ask(recommender, known, items, time=0):

@@ -13,7 +13,7 @@ QUICK = BayesianBiasSVD(sweeps=40)
 
 
 def predictions(scorer, train, test):
-    scorer.vectors.update_from_tags(train.item_tags, np.arange(train.item_count))
+    scorer.vectors.update_from_tags(train.item_tags.__getitem__, np.arange(train.item_count))
     raters = [scorer.fold_in(train.history(user)) for user in range(train.user_count)]
     return scorer.predict(raters, test.users, test.items, test.times).ratings
 

@@ -10,8 +10,8 @@ import pytest
 from app.data.errors import InvalidInput
 from app.data.feedback import NO_HISTORY, History, Kind, TrainingData
 from app.data.items import Item
+from app.lists.ranker import most_popular
 from app.lists.recommender import ListQuery, Recommender
-from app.lists.signals.popularity import most_popular
 from app.lists.snapshot import Snapshot
 from app.ratings.models.biases import Biases
 from app.ratings.models.registry import MODELS, build_model
@@ -63,7 +63,9 @@ def test_the_scale_makes_no_difference(name, stretch, shift):
 def test_tiny_data_gets_answers_within_its_range(name, case):
     data = TINY[case]
     fit, values = build_model(name).fit(data), data.ratings().values
-    Snapshot(fit.scorer, most_popular(data)).write(io.BytesIO())  # refuses what is not finite
+    Snapshot(fit.scorer, most_popular(data.interest_counts())).write(
+        io.BytesIO()
+    )  # refuses what is not finite
     recommender = serve(fit, data)
     for known in NO_HISTORY, *map(data.history, range(data.user_count)):
         predicted = ask(recommender, known, [UNKNOWN_ITEM, *range(data.item_count)], time=10**9)
@@ -83,7 +85,7 @@ def test_the_seed_fixes_the_result_whatever_the_threads(name):
 
 def test_a_snapshot_gives_the_same_answers_and_holds_no_user(name):
     file = io.BytesIO()
-    Snapshot(fitted(name).scorer, most_popular(TRAIN)).write(file)
+    Snapshot(fitted(name).scorer, most_popular(TRAIN.interest_counts())).write(file)
     file.seek(0)
     assert not any(TRAIN.user_count in array.shape for array in np.load(file).values())
     file.seek(0)

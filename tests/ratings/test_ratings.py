@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from app.data.feedback import NO_HISTORY, History, Kind
-from app.ratings.scorer import UNKNOWN_ITEM, RatingScorer, Scale, UserFactors
+from app.ratings.scorer import UNKNOWN_ITEM, RatingScorer, Standardisation, UserFactors
 from app.ratings.vectors import ItemVectors
 
 ITEMS, SIZE = 60, 5
@@ -20,7 +20,7 @@ def scorer():
     support = np.arange(1, ITEMS + 1, dtype=np.int32)
     vectors = ItemVectors(base, factors, support, np.append(np.float32(0.3), factors[0]))
     precision = 4 * np.eye(SIZE, dtype=np.float32) + 1
-    scale = Scale(3.0, 2.0, -50.0, 50.0)
+    scale = Standardisation(3.0, 2.0, -50.0, 50.0)
     return RatingScorer(scale, vectors, prior_mean, precision, implicit, variances, shape)
 
 
@@ -100,6 +100,6 @@ def test_recency_follows_times_and_not_the_order_of_rows(scorer):
 
 
 def test_items_newer_than_the_training_fold_in(scorer):
-    scorer.vectors.update_from_tags([()] * 100_000, np.arange(ITEMS, 100_000))
+    scorer.vectors.update_from_tags(lambda _: (), np.arange(ITEMS, 100_000))
     low, high = (scorer.fold_in(History.of([99_999], [0], [value], [0])) for value in (1, 5))
     assert low.vector[0] < scorer.prior_mean[0] < high.vector[0]

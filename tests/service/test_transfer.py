@@ -186,5 +186,5 @@ def test_an_items_file_changes_only_what_it_states(store, load):
     write_items(store, [{"item_id": "2", "deleted": True}])
     summary = load("id,title,tags,deleted\n1,,y,\n2,B,,false\n", kind="items")
     assert (summary.stored, summary.outdated) == (1, 1)
-    assert read_item(store, "1")[0][2:-1] == ("A", ("y",), False, False)
+    assert read_item(store, "1")[0][2:6] == ("A", ("y",), False, False)
     assert read_item(store, "2")[0].deleted

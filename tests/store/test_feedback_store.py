@@ -17,6 +17,8 @@ from app.store.lease import read_status
 from app.store.migrate import migrate
 from app.store.users import look_up
 
+DAY = 86_400_000
+
 
 def rate(store, *ratings):
     rows = [
@@ -61,22 +63,25 @@ def test_random_writes_match_a_dictionary(store):
             truth = {key: row for key, row in truth.items() if key[0] != user}
         elif action < 0.3:
             delete_feedback(store, user, item, [Kind.RATING])
-            truth.pop((user, item, Kind.RATING), None)
+            truth.pop((user, item, Kind.RATING, 0), None)
         else:
             rows = []
             for kind in rng.choices([Kind.RATING, Kind.RATING, Kind.VIEW, Kind.DISMISS], k=6):
                 key = rng.choice(people), rng.choice(things), kind
                 value = rng.choice([-2.25, 0.1, 10 / 3]) if kind is Kind.RATING else 0
-                rows.append(FeedbackRow(*key, value, rng.choice([UNDATED, 1000, 2000])))
+                rows.append(
+                    FeedbackRow(*key, value, rng.choice([UNDATED, 1000, 2000, DAY, DAY + 1000]))
+                )
+                key += (kind is not Kind.RATING and rows[-1].time // DAY,)
                 if key not in truth or rows[-1].time >= truth[key][1]:
                     truth[key] = value, rows[-1].time
             write_feedback(store, Batch.of(rows))
 
-        theirs = {key[1:]: row for key, row in truth.items() if key[0] == user}
-        assert stored(store, user) == theirs
+        theirs = sorted((*key[:3], *row) for key, row in truth.items() if key[0] == user)
+        assert sorted(list_feedback(store, user, list(Kind), 1000, 0)[0]) == theirs
         if found := look_up(store, [user])[1].get(user):
             assert found.row_count == len(theirs)
-        values = [row[0] for key, row in truth.items() if key[1:] == (item, Kind.RATING)]
+        values = [row[0] for key, row in truth.items() if key[1:3] == (item, Kind.RATING)]
         if totals := read_item(store, item):
             assert totals[1:] == (len(values), pytest.approx(sum(values), abs=1e-9))
         assert read_status(store).rows == len(truth)
@@ -85,7 +90,7 @@ def test_random_writes_match_a_dictionary(store):
     rows = zip(data.items, data.kinds, data.values, data.times, strict=True)
     assert sorted((ids[item], *rest) for item, *rest in rows) == sorted(
         (item, kind, np.float32(round(value, 6)), max(time, 0) // 1000)
-        for (_, item, kind), (value, time) in truth.items()
+        for (_, item, kind, _), (value, time) in truth.items()
     )
 
 

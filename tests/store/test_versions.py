@@ -3,23 +3,19 @@ import pytest
 import sqlalchemy as sa
 
 from app.data.errors import BadSnapshot, TrainingFailed
-from app.lists.signals.relevance import Ranker
+from app.lists.ranker import most_popular
 from app.lists.snapshot import Snapshot
 from app.store import lease, tables, versions
-from app.training.details import Details, ReportCard
+from app.training.details import Details
 
 
 def take(store, holder="a"):
     return lease.take(store, holder, lease.read_status(store), asked=False)
 
 
-SOUND = ReportCard(rmse=0.8, biases_only_rmse=0.9, rmse_difference_error=0.001, rating_users=99)
-POOR = SOUND.model_copy(update={"rmse": 1.0})
-
-
-def publish(store, held=None, *, items=3, card=SOUND):
-    snapshot = Snapshot(None, Ranker.by_popularity(np.arange(items, dtype=np.float32)))
-    return versions.publish(store, held or take(store), snapshot, Details(report_card=card), 0)
+def publish(store, held=None, *, items=3, objection=None):
+    snapshot = Snapshot(None, most_popular(np.arange(items, dtype=np.float32)))
+    return versions.publish(store, held or take(store), snapshot, Details(), 0, objection)
 
 
 def change(store, table, **values):
@@ -42,7 +38,7 @@ def kept(store):
 def test_a_snapshot_of_several_chunks_loads(store):
     version = publish(store, items=400_000)
     assert np.allclose(
-        versions.load(store, version).ranker.vectors.base, np.linspace(0, 1, 400_000)
+        versions.load(store, version).ranker.vectors.base, np.linspace(0, 1, 400_000) ** 0.5
     )
 
 
@@ -64,23 +60,30 @@ def test_a_run_is_not_repeated_by_one_who_looked_before_it(store):
 
 
 def test_the_gate_spares_the_first_version_and_one_that_was_asked_for(store):
-    assert publish(store, card=POOR) == active(store)
+    assert publish(store, objection="poor") == active(store)
     publish(store)
-    assert publish(store, take(store)._replace(asked=True), card=POOR) == active(store)
+    assert publish(store, take(store)._replace(asked=True), objection="poor") == active(store)
 
 
 def test_the_gate_holds_a_poor_version_back_until_the_live_one_is_stale(store):
     publish(store)
-    publish(store, card=POOR)
+    publish(store, objection="poor")
     assert (active(store), kept(store)) == (1, [2, 1])
     change(store, tables.versions, created_at=0)
-    publish(store, card=POOR)
+    publish(store, objection="poor")
     assert (active(store), kept(store)) == (3, [3])
+
+
+def test_an_erasure_during_a_run_lifts_its_hold(store):
+    publish(store)
+    running = take(store)
+    change(store, tables.state, erasures=1)
+    assert publish(store, running, objection="poor") == active(store)
 
 
 def test_a_held_back_version_replaces_one_that_expires(store):
     publish(store)
-    publish(store, card=POOR)
+    publish(store, objection="poor")
     change(store, tables.versions, created_at=0)
     versions.expire(store)
     assert (active(store), kept(store)) == (2, [2])

@@ -3,8 +3,8 @@ import pytest
 
 from app.data.items import Item
 from app.lists.catalogue import Catalogue
+from app.lists.ranker import most_popular
 from app.lists.recommender import Recommender
-from app.lists.signals.popularity import most_popular
 from app.lists.snapshot import Snapshot
 from app.ratings.models.biases import Biases
 from app.ratings.scorer import Calibration
@@ -18,7 +18,7 @@ def fitted(values_of):
     data.values[:] = values_of(data, rng)
     part = rng.integers(6, size=len(data))
     train = data.select(part > 1)
-    snapshot = Snapshot(Biases().fit(train).scorer, most_popular(train))
+    snapshot = Snapshot(Biases().fit(train).scorer, most_popular(train.interest_counts()))
     recommender = Recommender(snapshot, Catalogue(Item(key, str(key)) for key in range(400)))
     profiles = [recommender.profile(train.history(user)) for user in range(600)]
     lots = data.select(part == 0), data.select(part == 1)

@@ -3,8 +3,8 @@ import pytest
 
 from app.data.feedback import History, Kind, TrainingData
 from app.data.splits import at_random, latest
+from app.lists.ranker import most_popular
 from app.lists.recommender import ListQuery, Recommender
-from app.lists.signals.popularity import most_popular
 from app.lists.snapshot import Snapshot
 from app.ratings.models.biases import Biases
 from app.training.held_out import HeldOut, LikedRatings, catalogue_of
@@ -36,7 +36,7 @@ def test_the_threshold_follows_the_scale(ratings, threshold):
 def test_scores_match_asking_for_one_user_at_a_time():
     held_out = split(at_random(DATA, 0.2))
     train, test = held_out.train, held_out.test
-    snapshot = Snapshot(Biases().fit(train).scorer, most_popular(train))
+    snapshot = Snapshot(Biases().fit(train).scorer, most_popular(train.interest_counts()))
     recommender = Recommender(snapshot, catalogue_of(train))
 
     errors, recalls, graded = [], [], []
@@ -76,7 +76,9 @@ def test_events_are_relevant_unless_dismissed_or_rated_low():
         (0, 3, Kind.CLICK, 0),
         (1, 1, Kind.DISMISS, 0),
     )
-    recommender = Recommender(Snapshot(None, most_popular(train)), catalogue_of(train))
+    recommender = Recommender(
+        Snapshot(None, most_popular(train.interest_counts())), catalogue_of(train)
+    )
     samples, lists = HeldOut(train, test, STARS, k=4).answer(recommender, "relevance")
     assert lists.tolist() == [[3, 1, 2, -1]]
     assert samples["precision"].score().value == 0.25

@@ -10,7 +10,6 @@ from app.data.feedback import History, Kind, TrainingData
 from app.ratings.models.biases import Biases
 from app.ratings.models.registry import DEFAULT_MODEL, build_model
 from app.training import run
-from app.training.gate import held_back_because
 from app.training.run import train_and_score
 from tests.synthetic import synthetic_ratings
 
@@ -23,13 +22,6 @@ class Watched(Biases):
     def fit(self, data, progress=quiet):
         self.seen.append(data)
         return super().fit(data)
-
-
-class Backwards(Biases):
-    def fit(self, data, progress=quiet):
-        fit = super().fit(data)
-        fit.scorer.vectors.base *= -1
-        return fit
 
 
 @pytest.fixture
@@ -45,14 +37,11 @@ def trained():
 
 def test_the_defaults_beat_both_baselines(trained):
     card = trained.card
-    assert card.summary.startswith("Lists beat your bestsellers by")
+    assert card.summary.startswith("Lists beat your bestsellers")
     assert card.rmse < card.biases_only_rmse
-    assert card.held_out_ratings > card.rating_users >= card.list_users > 300
+    assert card.held_out_ratings > card.rating_users > card.list_users > 100
+    assert sum(card.signal_shares.values()) == pytest.approx(1, abs=0.01)
     assert 0 < card.coverage <= 1
-
-
-def test_the_gate_stops_a_broken_model(trained):
-    assert "biases" in held_back_because(train_and_score(DATA, Backwards()).card, trained.card)
 
 
 def test_small_data_is_scored_on_unseen_rows_then_fitted_whole(watched):

@@ -3,7 +3,7 @@
 import { get, path } from "./api.js";
 import { fixed, h, link, muted, rows } from "./dom.js";
 
-const SOURCES = { popular: "Popular", tags: "By its tags" };
+const SOURCES = { popular: "Popular", tags: "By its words and tags", trending: "Trending", repeat: "Had before" };
 
 export const nameOf = (item) => item.title ?? `Item ${item.item_id}`;
 export const itemLink = (item) => h("a", { href: link("items", { id: item.item_id }) }, nameOf(item));

@@ -47,7 +47,7 @@ function charts(versions, shown) {
   const curve = (name) => shown.learning_curve.map((point) => [point.step, point[name]]);
   return h("div.columns",
     card("Lists over time", muted("NDCG@10. Higher is better."),
-      lines("version", { Predilect: score("ndcg_at_10"), "Most popular": score("most_popular_ndcg_at_10") })),
+      lines("version", { Predilect: score("ndcg_at_10"), "Most popular": score("most_popular_ndcg_at_10"), Trending: score("trending_ndcg_at_10") })),
     card("Predicted ratings over time", muted("RMSE. Lower is better."),
       lines("version", { Predilect: score("rmse"), "Biases only": score("biases_only_rmse") })),
     card(`Learning curve of version ${shown.version}`, muted("RMSE as training went on."),

@@ -22,7 +22,7 @@ export function overview(page, _params, signal) {
 }
 
 export function describe({ active, pinned }) {
-  if (!active) return "No model is trained yet, so lists show popular items.";
+  if (!active) return "No model is trained yet, so lists go by what is trending and by items' words.";
   return `Serving version ${active.version} (${active.model}), trained ${ago(active.age_seconds)}${pinned ? ", and pinned" : ""}.`;
 }
 
@@ -38,10 +38,19 @@ const reportCard = (report) =>
   card("Report card",
     h("p.verdict", report.summary),
     versus("Lists", `NDCG@10 for ${count(report.list_users)} users. Higher is better.`,
-      report.ndcg_at_10, "Most popular", report.most_popular_ndcg_at_10),
+      report.ndcg_at_10, ...strongerBaseline(report)),
     versus("Predicted ratings", `RMSE on ${count(report.held_out_ratings)} held-out ratings. Lower is better.`,
       report.rmse, "Biases only", report.biases_only_rmse),
-    report.coverage !== null && muted(`Those lists drew on ${percent(report.coverage)} of the catalogue.`));
+    report.coverage !== null && muted(`Those lists drew on ${percent(report.coverage)} of the catalogue.`),
+    signalShares(report.signal_shares));
+
+const strongerBaseline = ({ trending_ndcg_at_10: trending, most_popular_ndcg_at_10: popular }) =>
+  trending > popular ? ["Trending", trending] : ["Most popular", popular];
+
+function signalShares(shares) {
+  const named = Object.entries(shares).sort((a, b) => b[1] - a[1]).map(([name, share]) => `${name} ${percent(share)}`);
+  return named.length > 0 && muted(`Signals in the blend: ${named.join(", ")}.`);
+}
 
 const distribution = ({ rating_distribution: bins }) =>
   card("Rating distribution", bins.length ? [muted("At the last training."), histogram(bins)] : muted("There are only events."));

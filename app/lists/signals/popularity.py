@@ -1,34 +1,78 @@
-"""How popular each item is: as a part of relevance, and as a ranker by itself."""
+"""What everyone made of an item, as of the last training."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
 
 import numpy as np
 
-from app.data.aliases import Floats
-from app.data.feedback import TrainingData, shows_interest
-from app.lists.signals.relevance import Ranker
-from app.lists.signals.weights import Signals
+from app.data.aliases import Doubles, Floats, Ints, Longs
+from app.data.batch import MAX_ITEMS, slots
+from app.data.feedback import shows_interest
+from app.lists.log import Log
+from app.lists.signals.base import NO_ITEMS, Assessment, Request, Signal
+from app.lists.taste import ALL
 
-_TIME_SAMPLE = 10_000  # rows whose times stand for all
+_FEW_USERS = 5.0  # a guess: an item's shares shrink as if it had this many more average users
 
 
-def recent_popularity(signals: Signals, item_count: int) -> tuple[Floats, Floats]:
-    """Recent liking with a peak of 1, and how recent each item's use is, with 1 as usual.
+@dataclass
+class Popularity(Signal):
+    """`table` is columns by items. It ends in one more item, all zeros, that stands for new ones.
 
-    The newest rows count about ten times as much as the oldest, which is a guess.
+    `rising` compares recent use with all use, `liked` is how much more than usual its users liked
+    it, and `returns` is how often they came back to it on another day. The last two columns are the
+    means of the first two over the user's history: some keep to hits, or to what is new.
     """
-    moments = np.sort(signals.times[:: len(signals.times) // _TIME_SAMPLE + 1])
-    moments = moments[:: len(moments) // 100 + 1]
-    later_share = np.linspace(1, 0, len(moments) + 1, dtype=np.float32)
-    recent = (0.1 + np.exp(-5 * later_share))[np.searchsorted(moments, signals.times, "right")]
-    recent /= recent.mean(dtype=np.float64)
-    counts = np.bincount(signals.items, minlength=item_count)
-    trend = (np.bincount(signals.items, recent, item_count) + 10) / (counts + 10)
-    recent *= signals.weights * np.abs(signals.weights)
-    liking = np.bincount(signals.items, recent, item_count)
-    return (liking / (np.abs(liking).max() or 1)).astype(np.float32), trend.astype(np.float32)
+
+    table: Floats = field(default_factory=lambda: np.zeros((4, 1), np.float32))
+
+    NAME = "popularity"
+    COLUMNS: ClassVar = {
+        "popularity": 0.15,
+        "rising": 0,
+        "liked": 1,
+        "returns": 0,
+        "usual_popularity": 0,
+        "usual_rising": 0,
+    }
+
+    @classmethod
+    def fit(cls, log: Log) -> Self:
+        summary = log.summary
+
+        def above_usual(values: Floats) -> Doubles:
+            sums = np.bincount(summary.items, values - values.mean(), log.item_count)
+            return sums / (log.support + _FEW_USERS)
+
+        users = np.bincount(summary.items, shows_interest(summary.kinds), log.item_count)
+        columns = [
+            np.log1p(users),
+            above_usual(np.log(log.recency)),
+            above_usual(summary.likings),
+            np.sqrt(_returns(log) / (log.support + _FEW_USERS)),
+        ]
+        return cls(np.pad(np.array(columns, np.float32), ((0, 0), (0, 1))))
+
+    @classmethod
+    def of_counts(cls, counts: Floats) -> Self:
+        return cls(np.pad(np.log1p(counts)[None], ((0, 3), (0, 1))))
+
+    def assess(self, request: Request) -> Assessment:
+        taste = request.taste
+        usual = self.table[:2].take(taste.items, axis=1, mode="clip") @ taste.weights[:, ALL]
+
+        def describe(items: Ints, columns: Floats) -> None:
+            self.table.take(items, axis=1, out=columns[:-2], mode="clip")
+            columns[-2:] = usual[:, None]
+
+        return Assessment(NO_ITEMS, describe)
 
 
-def most_popular(data: TrainingData) -> Ranker:
-    """The baseline: by the number of rows that show interest."""
-    counts = np.zeros(data.item_count, np.float32)
-    np.add.at(counts, data.items[shows_interest(data.kinds)], np.float32(1))
-    return Ranker.by_popularity(counts)
+def _returns(log: Log) -> Longs:
+    """For each item, its rows beyond one for each user and kind."""
+    data = log.data
+    if not data.has_events:
+        return np.zeros(log.item_count, np.int64)
+    row_slots = np.sort(slots(data.users, data.kinds, data.items))
+    repeated = row_slots[1:][np.diff(row_slots) == 0]
+    return np.bincount(repeated % MAX_ITEMS, minlength=log.item_count)

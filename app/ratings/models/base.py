@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from app.data.aliases import Floats, Progress, quiet
 from app.data.feedback import TrainingData
 from app.data.metrics import CurvePoint
-from app.ratings.scorer import RatingScorer, Scale
+from app.ratings.scorer import RatingScorer, Standardisation
 
 
 class Fit(NamedTuple):
@@ -33,7 +33,7 @@ class Model(BaseModel):
         """`data` holds at least one rating, and may hold events."""
 
 
-def scale_of(ratings: Floats) -> Scale:
+def scale_of(ratings: Floats) -> Standardisation:
     std = float(ratings.std(dtype=np.float64)) or 1.0
     mean = float(ratings.mean(dtype=np.float64))
-    return Scale(mean, std, float(ratings.min()), float(ratings.max()))
+    return Standardisation(mean, std, float(ratings.min()), float(ratings.max()))

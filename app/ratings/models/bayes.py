@@ -16,8 +16,9 @@ from app.data.splits import latest_fifth, sample_users
 from app.kernels.jit import in_parallel
 from app.ratings.models.base import Fit, Model, scale_of
 from app.ratings.models.gibbs import FeatureEffects, SampledVectors
-from app.ratings.models.tags import item_vectors, tag_matrix
+from app.ratings.models.tags import item_vectors
 from app.ratings.scorer import NOISE_PRIOR_RATINGS, TYPICAL_NOISE, RatingScorer
+from app.ratings.vectors import tag_matrix
 
 # All of these are guesses, as is the rule for the number of sweeps.
 MANY_RATINGS = 300_000  # above this, the default number of factors doubles

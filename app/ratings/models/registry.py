@@ -1,16 +1,14 @@
 """The rating models by name. Each is imported only when asked for."""
 
 import pkgutil
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from app.data.errors import InvalidInput
 
 if TYPE_CHECKING:
     from app.ratings.models.base import Model
-
-Configurable = TypeVar("Configurable", bound=BaseModel)
 
 DEFAULT_MODEL = "bias-svd-bayes"
 MODELS = {
@@ -28,12 +26,8 @@ def build_model(name: str, params: dict[str, Any] | None = None) -> "Model":
     if name not in MODELS:
         raise InvalidInput(f"There is no model {name!r}. Choose from {', '.join(MODELS)}.")
     model: type[Model] = pkgutil.resolve_name(MODELS[name])
-    return validate_settings(name, model, params or {})
-
-
-def validate_settings(name: str, model: type[Configurable], params: dict[str, Any]) -> Configurable:
     try:
-        return model.model_validate(params)
+        return model.model_validate(params or {})
     except ValidationError as error:
         problem = error.errors()[0]
         raise InvalidInput(
