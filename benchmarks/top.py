@@ -38,10 +38,11 @@ def _compare(data):
     for rank_by in ("relevance", "rating"):
 
         def best(profile, rank_by=rank_by, **query):
-            return recommender.recommend(profile, ListQuery(rank_by=rank_by, **query)).items
+            return recommender.recommend_among(profile, ListQuery(rank_by=rank_by, **query)).items
 
-        # A list of everything can skip nothing, so its head is the exact answer.
-        exact = [np.isin(best(p), best(p, n=data.item_count)[:10]) for p in profiles[:20]]
+        # Given as candidates, every item is scored.
+        everything = Filters(candidates=recommender.catalogue.ids)
+        exact = [np.isin(best(p), best(p, filters=everything)) for p in profiles[:20]]
         what, ours = f"Top 10 of {data.item_count:,} by {rank_by}", micros(best, profiles)
         yield Result(
             what, ours, "µs", "implicit", theirs, 3, f"{np.mean(exact):.1%} of the exact 10"

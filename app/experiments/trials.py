@@ -73,7 +73,8 @@ class ModelSpec:
         self, data: TrainingData, catalogue: Catalogue
     ) -> tuple[Snapshot, Sequence[CurvePoint]]:
         if self.name == RANKER:
-            return Snapshot(None, train_ranker(data, catalogue)[0]), ()
+            ratings = QUICK_RATING_MODEL.fit(data).scorer if data.has_ratings else None  # a signal
+            return Snapshot(ratings, train_ranker(data, catalogue)[0]), ()
         counts = data.interest_counts()
         if not self.predicts_ratings:
             return Snapshot(None, (trending if self.name == TRENDING else most_popular)(counts)), ()
@@ -181,13 +182,9 @@ def _run_trial(spec: ModelSpec, fold: HeldOut, catalogue: Catalogue, lists: bool
         return Trial(spec, failure=error)
     seconds = time.perf_counter() - start
     rank_by: RankBy = "rating" if spec.predicts_ratings else "relevance"
-    if (
-        spec.name == RANKER and fold.train.has_ratings
-    ):  # its predictions are a signal, as when served
-        snapshot.ratings = QUICK_RATING_MODEL.fit(fold.train).scorer
-    recommender = Recommender(
-        snapshot, catalogue, None if spec.predicts_ratings else trend_of(in_time_order(fold.train))
-    )
+    recommender = Recommender(snapshot, catalogue)
+    if not spec.predicts_ratings:
+        recommender.trend = trend_of(in_time_order(fold.train))
     samples, listed = fold.answer(recommender, rank_by if lists else None)
     if not spec.predicts_ratings:
         samples = {name: sample for name, sample in samples.items() if name not in RATING_METRICS}

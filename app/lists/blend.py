@@ -9,7 +9,7 @@ import numpy as np
 from app.data.aliases import Floats, Longs
 from app.kernels.jit import kernel
 
-# The constants of this file are round guesses.
+# These are round values. A few of each were compared on the logs of docs/performance.md.
 _UNITS = 16
 _MIN_EXAMPLES = 30
 _EXAMPLES_PER_STEP = 32

@@ -12,7 +12,7 @@ from app.kernels.jit import in_parallel, kernel, thread_count
 from app.lists.catalogue import Catalogue
 from app.lists.taste import MAX_ITEMS, Grading, summarise
 
-# The constants of this file are round guesses.
+# These are round values. A few of each were compared on the logs of docs/performance.md.
 RANK = 48
 _SPARE_RANK, _POWER_STEPS = 8, 3
 _MAX_NEAR, _MIN_NEAR, _ALL_NEAR = 100, 10, 5_000_000  # links of one item, and of all together
@@ -78,16 +78,11 @@ class Log:
         users, entries = by_item.indices.astype(np.int32), by_item.data
         width = int(np.clip(_ALL_NEAR // count, _MIN_NEAR, _MAX_NEAR))
         gram = np.zeros((head_size, head_size), np.float32)
-        near = np.zeros((count, width), np.int32), np.zeros((count, width), np.float32)
-        following = (
-            np.zeros((count, width), np.int32),
-            np.zeros((count, width), "f4"),
-        )
+        linked = np.zeros((2, count, width), np.int32)  # for `near`, and for `next`
+        strengths = np.zeros((2, count, width), np.float32)
         gaps = np.arange(2 * MAX_ITEMS, dtype=np.float32)
-        decays = (
-            (1 + gaps / _NEAR_REACH) ** -2,
-            np.exp(-gaps[: int(5 * _NEXT_REACH + 1)] / _NEXT_REACH),
-        )
+        near_decay = (1 + gaps / _NEAR_REACH) ** -2
+        next_decay = np.exp(-gaps[gaps <= 5 * _NEXT_REACH] / _NEXT_REACH)
         closeness, shares = (squares + _FEW_USERS) ** -0.5, 4 * thread_count()
 
         def count_share(share: int) -> None:
@@ -95,12 +90,12 @@ class Log:
                 np.arange(share, count, shares),
                 (by_item.indptr.astype(np.int64), users, entries),
                 (summary.starts, summary.items, self.weights, summary.ages, summary.moment_sizes),
-                (places, closeness, *decays),
-                (gram, *near, *following),
+                (places, closeness, near_decay, next_decay),
+                (gram, linked[0], strengths[0], linked[1], strengths[1]),
             )
 
         in_parallel(count_share, range(shares))
-        return PairCounts(head, gram, _without_zeros(*near), _without_zeros(*following))
+        return PairCounts(head, gram, *map(_without_zeros, linked, strengths))
 
     @cached_property
     def factors(self) -> Floats:
@@ -135,6 +130,7 @@ def _head_size(rows: int) -> int:
 
 
 def _share_earlier(times: Seconds) -> Floats:
+    """About what share of the times lies before each."""
     steps = np.sort(times[:: len(times) // _TIME_STEPS**2 + 1])[::_TIME_STEPS]
     return (np.searchsorted(steps, times) / len(steps)).astype(np.float32)
 

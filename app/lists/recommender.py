@@ -96,9 +96,7 @@ class Recommender:
         self.catalogue = catalogue
         self.trend = Trend() if trend is None else trend
         self.generation = object()
-        self._similar_lists: FIFOCache[int, _Remembered | None] = FIFOCache(
-            _REMEMBERED_SIMILAR_LISTS
-        )
+        self._similar_lists = FIFOCache[int, _Remembered | None](_REMEMBERED_SIMILAR_LISTS)
         self.item_count = len(catalogue)
         self._update_vectors(np.arange(self.item_count, dtype=np.int32))
         self.unknown_user = self.profile(NO_HISTORY)
@@ -123,10 +121,8 @@ class Recommender:
         if not len(changed):
             return
         self._update_vectors(changed)
-        if (
-            self.ratings
-            and not self.ratings.vectors.support[changed[changed < self.item_count]].all()
-        ):
+        edited = changed[changed < self.item_count]
+        if self.ratings and not self.ratings.vectors.support[edited].all():
             self.generation = object()
         self.item_count = max(self.item_count, int(changed.max()) + 1)
 
@@ -187,12 +183,12 @@ class Recommender:
         if np.count_nonzero(eligible.take(profile.history.items)):
             unseen = eligible.copy()
             unseen[profile.history.items] = False
-        live = self.catalogue, self.trend
         return Request(
             profile.taste,
             eligible,
             unseen,
-            *live,
+            self.catalogue,
+            self.trend,
             self.ranker.grading,
             self.ratings,
             profile.user_factors,
@@ -232,11 +228,9 @@ class Recommender:
             user = profile.history, profile.user_factors
             ranking = by_rating(self.ratings, *user, self.catalogue, eligible)
         else:
-            request, everything = (
-                self.request(profile, eligible),
-                query.filters.candidates is not None,
-            )
-            ranking = by_relevance(self.ranker, request, everything, profile.has_visit)
+            request = self.request(profile, eligible)
+            has_candidates = query.filters.candidates is not None
+            ranking = by_relevance(self.ranker, request, has_candidates, profile.has_visit)
         return self._page(ranking, profile, query)
 
     def _similar(self, item: int, query: ListQuery) -> Listing:
@@ -278,9 +272,8 @@ def _is_small(query: ListQuery) -> bool:
 def compile_kernels(snapshot: Snapshot) -> None:
     """Runs every kernel that serving this snapshot needs, so no request waits for the compiler."""
     catalogue = Catalogue(Item(key, str(key), "title") for key in range(3))
-    recommender = Recommender(
-        snapshot, catalogue, Trend(np.ones(1, np.uint32), np.ones(1, np.int32))
-    )
+    trend = Trend(np.ones(1, np.uint32), np.ones(1, np.int32))
+    recommender = Recommender(snapshot, catalogue, trend)
     profile = recommender.profile(History.of([0], [Kind.RATING], [1], [1]))
     for rank_by in get_args(RankBy):
         recommender.recommend(profile, ListQuery(rank_by=rank_by, explain=True))

@@ -18,7 +18,7 @@ _REACHES = (0.3, 4.0, 100.0, 100.0)
 # The rest are guesses.
 LIKED_GRADE = 0.5  # a rating from this grade up is a like
 # What any rating says, however low, of the kind of item that a user tries, if they like anything.
-_CAME_ACROSS = 0.4
+_CAME_ACROSS = 0.4  # compared with 0 on the ratings of docs/performance.md
 _SITTING_SECONDS = 600  # ratings that follow each other this closely have no meaningful order
 _GRADES_ALONG_THE_SCALE = (-1.0, -0.6, 0.0, 0.7, 1.0)
 _GRADE_AT_THE_MEAN, _GRADE_PER_STD = 0.45, 0.55

@@ -133,7 +133,8 @@ class Freshness:
             if self._fallback_is_outdated(revisions) and self._fallback_cannot_wait(revisions):
                 await self._update_fallback(revisions)
             if revisions.revision != self._trend.revision or self._trend.has_lost_rows(revisions):
-                await self._update_trend(revisions, len(self._trend.trend) <= _MAX_INLINE_ROWS)
+                is_small = len(self._trend.trend) <= _MAX_INLINE_ROWS
+                await self._update_trend(revisions, may_reload=is_small)
             model = self._model
             profiles = await self._profiles.current(model.recommender, user_ids, users)
             return View(model.recommender, _number(model.version), profiles, degraded=False)
@@ -147,9 +148,8 @@ class Freshness:
         self._forget_erased(revisions)
         if not self._is_loaded or revisions.catalogue_revision != self._catalogue.revision:
             await self._update_catalogue()
-        await self._update_trend(
-            revisions, time.monotonic() > self._trend.loaded_at + _TREND_RELOAD_SECONDS
-        )
+        has_rested = time.monotonic() > self._trend.loaded_at + _TREND_RELOAD_SECONDS
+        await self._update_trend(revisions, may_reload=has_rested)
         async with self._version_lock:
             while await self._store.call(versions.read_active) != self._model.version:
                 load = partial(self._load_active, self._catalogue)

@@ -24,6 +24,7 @@ _WINDOW_SHARE, _MIN_WINDOW_SHARE = 0.05, 0.01  # of the rows, in one window
 _MIN_WINDOW_MOMENTS, _MIN_WINDOW_USERS = 300, 60
 _MAX_WALKED_SHARE = 0.45
 _WINDOWS, _MAX_ROWS_FOR_WINDOWS = 3, 500_000  # a larger log has one window, since each takes a fit
+_MAX_HISTORY_ROWS = 5_000_000  # over the asks of a window, so that a robot cannot slow it down
 _SHORT_VISIT_ROWS = 5
 _HIDDEN_SHARE, _MAX_HIDDEN_USERS = 0.2, 3000  # without times
 _NEW_ITEM_SHARE = 0.05
@@ -66,7 +67,7 @@ def trend_of(data: TrainingData) -> Trend:
 
 
 def _counted_in_trend(data: TrainingData) -> Longs:
-    """Each user's first dated row of a day for an item, among rows recent enough to matter."""
+    """Each user's first dated row of a day for an item."""
     rows = np.flatnonzero(shows_interest(data.kinds) & (data.times > 0))
     if not data.has_events:
         return rows
@@ -89,9 +90,8 @@ class Timeline:
         sizes = np.diff(starts, append=len(data))
         self.starts, self.sizes = starts[order], sizes[order]
         self.has_like = np.logical_or.reduceat(is_liked(data.rows, grading), starts)[order]
-        earlier_rows = self.starts - data.user_starts[data.users[self.starts]]
-        self.has_a_past = earlier_rows > 0
-        self.is_short_visit = is_short_visit(earlier_rows, data.kinds[self.starts])
+        self.earlier_rows = self.starts - data.user_starts[data.users[self.starts]]
+        self.is_short_visit = is_short_visit(self.earlier_rows, data.kinds[self.starts])
         self.moment_of_row = np.empty(len(starts), np.int32)
         self.moment_of_row[order] = np.arange(len(starts))
         self.moment_of_row = self.moment_of_row.repeat(sizes)
@@ -112,7 +112,7 @@ class Timeline:
         is_short = self.is_short_visit[moments]
         most_short = count - min(int(np.count_nonzero(~is_short)), count // 2)
         moments = moments[~is_short | (np.cumsum(is_short) <= most_short)][:count]
-        return np.sort(moments)
+        return np.sort(moments[np.cumsum(self.earlier_rows[moments]) <= _MAX_HISTORY_ROWS])
 
     def walk(self, moments: Longs) -> Iterator[Ask]:
         """Asks before each of the moments. An item exists from its first feedback."""
@@ -134,9 +134,8 @@ class Timeline:
             row = self.starts[moment]
             user = int(data.users[row])
             history = data.rows.select(slice(data.user_starts[user], row))
-            yield Ask(
-                user, history, data.rows.select(slice(row, row + self.sizes[moment])), trend, exists
-            )
+            wanted = data.rows.select(slice(row, row + self.sizes[moment]))
+            yield Ask(user, history, wanted, trend, exists)
 
 
 @dataclass
@@ -152,7 +151,7 @@ def windows_of(data: TrainingData, catalogue: Catalogue, grading: Grading) -> li
     timeline = Timeline(data, grading)
     count = _WINDOWS if len(data) <= _MAX_ROWS_FOR_WINDOWS else 1
     edges = len(timeline) - _window_length(timeline, count) * np.arange(count, -1, -1)
-    with_a_past = np.count_nonzero(timeline.has_a_past[edges[0] :])
+    with_a_past = np.count_nonzero(timeline.earlier_rows[edges[0] :])
     if with_a_past < min(_MIN_WINDOW_MOMENTS // 3, data.user_count / 10):
         return [_hidden_at_random(data, catalogue)]
     return [
@@ -190,9 +189,8 @@ def _hidden_at_random(data: TrainingData, catalogue: Catalogue) -> Window:
     is_sampled = np.isin(data.users, users)
     hidden = is_sampled.copy()
     hidden[is_sampled] = at_random(data.select(is_sampled), _HIDDEN_SHARE)
-    is_new = (rng.random(data.item_count) < _NEW_ITEM_SHARE) & catalogue.words.has_words(
-        data.item_count
-    )
+    is_new = rng.random(data.item_count) < _NEW_ITEM_SHARE
+    is_new &= catalogue.words.has_words(data.item_count)
     past = ~hidden & ~is_new[data.items]
 
     def asks() -> Iterator[Ask]:

@@ -46,3 +46,23 @@ def test_the_rows_that_were_measured_to_fit_do_so_with_a_little_to_spare():
     assert memory.rows_that_fit(3.42 * GB, *large) < 10**7 < memory.rows_that_fit(4 * GB, *large)
     assert memory.rows_that_fit(4 * GB, *large, characters=10**8) < 10**7
     assert memory.rows_that_fit(0, *large) == memory.MIN_ROWS
+
+
+def test_the_newest_rows_that_fit_are_trained_on(serve, database_url, store, monkeypatch):
+    times = 1000 * (1 + np.random.default_rng(0).permutation(600))
+    rows = [
+        FeedbackRow(f"u{n // 20}", f"i{n % 20}", Kind.RATING, 5 if time > 500_000 else 1, time)
+        for n, time in enumerate(times.tolist())
+    ]
+    write_feedback(store, Batch.of(rows))
+    monkeypatch.setattr(histories, "_ROWS_AT_ONCE", 50)
+    monkeypatch.setattr(memory, "MIN_ROWS", 100)
+    monkeypatch.setattr(trainer, "available_memory", lambda: 0)
+    held = lease.take(store, "a", lease.read_status(store), asked=True)
+    trainer.train_and_publish(store, held, Settings(_env_file=None), 0, quiet)
+
+    client = serve(database_url)
+    model = client.model()
+    assert "newest 100 of 600 rows" in model["warning"]
+    assert model["active"]["rating_distribution"] == [{"rating": 5, "count": 100}]
+    assert client.listed("u0") == [], "the user's older ratings still count"

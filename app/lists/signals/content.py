@@ -78,17 +78,18 @@ class Content(Signal):
         if np.count_nonzero(request.unseen) <= min(_MAX_NARROW_ITEMS, len(catalogue) // 8):
             # A search by word would mostly meet items that the filter leaves out.
             found = np.flatnonzero(request.unseen).astype(np.int32)
-            describe(found, sums := np.empty((len(SPANS), len(found)), np.float32))
-            return Assessment(
-                best_of_columns(found, sums.T.copy(), request.unseen, _PROPOSALS), describe
+            columns = np.empty((len(SPANS), len(found)), np.float32)
+            describe(found, columns)
+            sums = columns.T.copy()
+        else:
+            entries, places = catalogue.words.entries, _PLACES.of_at_least(len(catalogue))
+            numbers, is_shared = (
+                np.arange(len(words), dtype=np.int32),
+                entries.item_counts[words] > 1,
             )
-        entries, places = catalogue.words.entries, _PLACES.of_at_least(len(catalogue))
-        is_shared = entries.item_counts[words] > 1
-        searched = best_of_columns(
-            np.arange(len(words), dtype=np.int32), profile, is_shared, _SEARCHED_WORDS
-        )
-        chains = entries.spans, entries.items, entries.earlier, entries.newest
-        found, sums = _search(searched, words, profile, *chains, request.unseen, places)
+            searched = best_of_columns(numbers, profile, is_shared, _SEARCHED_WORDS)
+            chains = entries.spans, entries.items, entries.earlier, entries.newest
+            found, sums = _search(searched, words, profile, *chains, request.unseen, places)
         return Assessment(best_of_columns(found, sums, request.unseen, _PROPOSALS), describe)
 
     def likeness(self, item: int, others: Ints, catalogue: Catalogue) -> Floats:

@@ -12,7 +12,7 @@ from app.lists.signals.base import Assessment, Request, Signal, for_each_span
 from app.lists.taste import ALL, Taste
 from app.ratings.vectors import ItemVectors, fit_tag_rows
 
-# These are guesses.
+# These are guesses, but for the length, which was compared on the logs of docs/performance.md.
 _PROPOSALS = 30
 _MAX_SEARCHED_ITEMS = 20_000  # among more, a search by factors is slow, so popularity proposes
 _FEW_USERS = 2.0  # an item with this many has half its factors

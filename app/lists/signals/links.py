@@ -15,7 +15,7 @@ from app.lists.log import Log, Matrix
 from app.lists.signals.base import NOTHING_TO_SAY, Assessment, Request, Signal, for_each_span
 from app.lists.taste import ALL, SPANS, UNLIKED
 
-# The constants of this file are round guesses.
+# These are round values. A few of each were compared on the logs of docs/performance.md.
 _RIDGE_LINKS = 400  # the strongest of each item, positive or negative
 _RIDGE_PENALTY = 0.7  # times the root of the number of rows
 _ROWS_AT_ONCE = 128
