@@ -64,6 +64,10 @@ def reads(bench, kind):
                 yield Result(f"{name}, {kind}", rate, RATE, "a bare route", bare, share)
             target = 2.5 if kind == "SQLite" else None
             yield Result(f"Lists, {kind}", rates[0], RATE, "implicit", theirs, target)
+            # No two requests in a row are alike, so no remembered list helps.
+            changing = [*lists, *lists_of(users, "?n=9")]
+            rate = load(server.port, changing).rate
+            yield Result(f"Lists made anew, users cached, {kind}", rate, RATE, "implicit", theirs)
             yield from _many_predictions(bench, server.client, kind, users, items)
         for name, sent, beside, rate in (
             ("Lists", lists, "implicit", theirs),

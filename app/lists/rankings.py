@@ -26,6 +26,7 @@ MAX_REASONS = 3
 WELL_KNOWN_SUPPORT = 20  # until this many users have had an item, its words stand in for feedback
 _VISIT_WEIGHTS = {"near_last": 3, "factors_last": 2, "content_last": 6}
 _DISLIKE_WEIGHTS = {"near_unliked": -2, "factors_unliked": -2, "content_unliked": -2}
+_FEW_LIKES = 2
 _UNPROVEN_WEIGHT = 8.0
 _CROWD_WEIGHT, _MIN_CROWD = 2.5, 2.5  # the second is the column's value for about six users
 # A column, a link or a likeness of words says something from these values up.
@@ -130,10 +131,15 @@ def _fixed_pushes(ranker: Ranker, request: Request, columns: Floats, has_visit: 
         is_unproven = columns[numbers["popularity"]] + columns[numbers["trend_16384"]] == 0
         pushes += _UNPROVEN_WEIGHT * (is_unproven * columns[numbers["content_all"]] ** 2)
 
-    # A visit that came with the request, and a history of nothing but dislikes.
-    weights = _VISIT_WEIGHTS if has_visit else _DISLIKE_WEIGHTS if taste.likings.max() < 0 else {}
-    for name, weight in weights.items():
+    # A visit that came with the request.
+    for name, weight in _VISIT_WEIGHTS.items() if has_visit else ():
         pushes += weight * columns[numbers[name]]
+
+    # Dislikes, where few likes stand beside them.
+    likes = np.count_nonzero(taste.likings > 0)
+    if likes <= _FEW_LIKES and taste.likings.min() <= 0:
+        for name, weight in _DISLIKE_WEIGHTS.items():
+            pushes += weight * columns[numbers[name]]
     return pushes
 
 
@@ -169,8 +175,10 @@ def _similarity(ranker: Ranker, candidates: Candidates, item: int) -> tuple[Floa
     known = np.minimum(np.sqrt(support / WELL_KNOWN_SUPPORT, dtype=np.float32), own_known)
     # Links also lead to bestsellers, whose factors point elsewhere.
     links = (near**2 + ridge * np.abs(ridge)) * np.maximum(factors, 0.1)
-    by_feedback = known * (links + 0.5 * factors) * (0.25 + words)
-    by_words = words * np.where(support == 0, 2, 2 - own_known) + (1 - known) * 0.1 * factors
+    by_feedback = known * (links + 0.5 * factors) * (0.4 + words)
+    # A candidate that few users chose needs more than a shared word or two. A new one is spared.
+    word_weights = np.where(support == 0, 2, 2 * (1 - own_known) + known)
+    by_words = word_weights * words + (1 - known) * 0.1 * factors
     return by_feedback, by_words.astype(np.float32)
 
 
