@@ -13,7 +13,7 @@ from app.kernels.jit import kernel
 _UNITS = 16
 _MIN_EXAMPLES = 30
 _EXAMPLES_PER_STEP = 32
-_PASSES, _MIN_STEPS = 4, 300
+_PASSES, _MIN_STEPS = 8, 300
 _LEARNING_RATE = 0.02
 _PRIOR_PRECISION = 5.0  # of each weight, which pulls toward the built-in blend
 _FEW_EXAMPLES = 500  # with so few, the pull is twice that

@@ -162,7 +162,7 @@ def _top(
 
 
 def _similarity(ranker: Ranker, candidates: Candidates, item: int) -> tuple[Floats, Floats]:
-    """The parts from feedback and from words. Words count double for an item that is little known.
+    """The parts from feedback and from words. Words decide where an item is little known.
 
     Users also share items that merely came out together, so feedback counts more where words agree.
     """
@@ -176,8 +176,8 @@ def _similarity(ranker: Ranker, candidates: Candidates, item: int) -> tuple[Floa
     # Links also lead to bestsellers, whose factors point elsewhere.
     links = (near**2 + ridge * np.abs(ridge)) * np.maximum(factors, 0.1)
     by_feedback = known * (links + 0.5 * factors) * (0.4 + words)
-    # A candidate that few users chose needs more than a shared word or two. A new one is spared.
-    word_weights = np.where(support == 0, 2, 2 * (1 - own_known) + known)
+    # A candidate that is new, or that few users chose, needs more than one shared word.
+    word_weights = np.where(support == 0, 3 * words, 2 * (1 - own_known) + known)
     by_words = word_weights * words + (1 - known) * 0.1 * factors
     return by_feedback, by_words.astype(np.float32)
 

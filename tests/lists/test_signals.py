@@ -147,6 +147,13 @@ def test_the_leaders_of_a_large_catalogue_match_a_full_sort():
         assert trend.leaders(eligible, np.array([0, 5])).tolist() == expected.tolist()
 
 
+def test_busy_seconds_after_the_first_all_count():
+    trend = Trend()
+    for second in range(1, 5):
+        trend.add(np.full(3000, second, np.uint32), np.zeros(3000, np.int32))
+    assert len(trend) == 9000
+
+
 def test_a_bulk_load_with_one_time_is_no_trend():
     rows, running = (np.full(5000, 7, np.uint32), np.zeros(5000, np.int32)), Trend()
     running.add(*rows)

@@ -67,7 +67,7 @@ class Trend:
         if self._shortlist is not None:
             longer = np.union1d(self._shortlist, items)
             self._shortlist = longer if len(longer) <= 2 * _SHORTLISTED * len(HALF_LIVES) else None
-        if _starts_with_a_bulk_load(self._times[:end]):
+        if self._starts_with_a_bulk_load(self._times[:end]):
             self._recount(self._times[:end], self._items[:end])
 
     def counts(self, items: Ints) -> Floats:
@@ -101,8 +101,8 @@ class Trend:
         times, items = times[order], items[order]
         if len(times) > WINDOW:
             self._floor = int(times[-WINDOW - 1])
-        elif _starts_with_a_bulk_load(times):
-            self._floor = max(self._floor, int(times[0]))
+        elif self._starts_with_a_bulk_load(times):
+            self._floor = int(times[0])
         first = np.searchsorted(times, self._floor, "right")
         self._size = self._base = len(times) - int(first)
         self._times = np.pad(times[first:], (0, _ROOM))
@@ -113,13 +113,15 @@ class Trend:
         self._shortlist = None
         self._count(0, sign=1)
 
+    def _starts_with_a_bulk_load(self, times: Seconds) -> bool:
+        """Only the log's very first second can be one. Later ones may just be busy."""
+        if self._floor or len(times) <= _MIN_BULK_ROWS:
+            return False
+        return bool(times[0] == times[_MIN_BULK_ROWS])
+
     def _count(self, start: int, sign: int) -> None:
         if start < self._size:
             _add_rows(self._sums, self._times, self._items, start, self._size, self._base, sign)
-
-
-def _starts_with_a_bulk_load(times: Seconds) -> bool:
-    return len(times) > _MIN_BULK_ROWS and bool(times[0] == times[_MIN_BULK_ROWS])
 
 
 @dataclass
