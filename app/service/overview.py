@@ -66,7 +66,7 @@ def read_overview(store: Store, rating_scale: RatingRange) -> Overview:
         changes_waiting=status.changes - status.changes_seen,
         training=run,
         last_error=status.last_error,
-        warning=(memory_warning(active) if active else None) or _pin_warning(kept, status),
+        warning=(memory_warning(active) if active else None) or _pin_warning(kept),
         data=DataCounts(
             ratings=status.rating_count,
             events=status.event_count,
@@ -78,8 +78,8 @@ def read_overview(store: Store, rating_scale: RatingRange) -> Overview:
     )
 
 
-def _pin_warning(kept: list[VersionInfo], status: lease.Status) -> str | None:
-    for info in [] if status.pinned else kept:
+def _pin_warning(kept: list[VersionInfo]) -> str | None:
+    for info in kept:
         if versions.PIN_RELEASED in (info.held_back or ""):
             return f"Version {info.version} cannot be served. {info.held_back}"
     return None

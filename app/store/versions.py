@@ -17,7 +17,8 @@ from app.training import gate
 from app.training.details import Details
 
 KEPT_VERSIONS = 10
-PIN_RELEASED = "Its pin was released."
+# A version with this in its reason stays listed until someone pins or unpins.
+PIN_RELEASED = " Its pin was released. DELETE /model/pin clears this notice."
 _HOUR_MS, _DAY_MS = 3_600_000, 86_400_000
 EXPIRY_MS = 7 * _DAY_MS  # which bounds how long an erased user's influence is kept
 _CHUNK_BYTES = 2**20  # written in one turn of the writers' lock
@@ -125,11 +126,13 @@ def pin(store: Store, version: int) -> None:
         if reason := _require(connection, version).unreadable:
             raise BadSnapshot(f"Version {version} cannot be served. {reason}")
         connection.execute(state.update().values(active_version=version, pinned=True))
+        _clear_pin_notice(connection)
 
 
 def unpin(store: Store) -> None:
     with store.write() as connection:
         _serve_newest(connection, state.c.pinned)
+        _clear_pin_notice(connection)
         if not status_in(connection).rows:
             connection.execute(state.update().values(active_version=None))
 
@@ -139,10 +142,9 @@ def reject(store: Store, version: int, reason: str) -> None:
     with store.write() as connection:
         status = status_in(connection)
         if status.pinned and status.active_version == version:
-            reason += f" {PIN_RELEASED}"
-        unreadable = versions.update().where(versions.c.unreadable.is_(None))
-        unreadable = unreadable.where(versions.c.version == version)
-        connection.execute(unreadable.values(unreadable=reason))
+            reason += PIN_RELEASED
+        has_no_reason = (versions.c.version == version) & versions.c.unreadable.is_(None)
+        connection.execute(versions.update().where(has_no_reason).values(unreadable=reason))
         if _serve_newest(connection, state.c.active_version == version):
             connection.execute(state.update().values(changes=state.c.changes + 1))
             error = f"Version {version} was set aside. {reason}"
@@ -151,15 +153,18 @@ def reject(store: Store, version: int, reason: str) -> None:
 
 def expire(store: Store) -> None:
     """Drops the versions that are not worth keeping. The active one always stays."""
+    readable = sa.select(versions.c.version).where(versions.c.unreadable.is_(None))
     orphans = sa.select(snapshot_chunks.c.version, snapshot_chunks.c.position).where(
-        snapshot_chunks.c.version.not_in(sa.select(versions.c.version)),
+        snapshot_chunks.c.version.not_in(readable),
         snapshot_chunks.c.version <= sa.select(training.c.last_version).scalar_subquery(),
     )
     few_orphans = sa.tuple_(*snapshot_chunks.primary_key).in_(orphans.limit(4))
     with store.write() as connection:
         status = status_in(connection)
         _lift_stale_holds(connection, status)
-        kept = worth_keeping(_all(connection), status.now)
+        stored = _all(connection)
+        kept = worth_keeping(stored, status.now)
+        kept |= {one.version for one in stored if PIN_RELEASED in (one.unreadable or "")}
         active = sa.select(state.c.active_version).scalar_subquery()
         is_dropped = versions.c.version.not_in(kept) & versions.c.version.is_distinct_from(active)
         connection.execute(versions.delete().where(is_dropped))
@@ -192,6 +197,11 @@ def worth_keeping(newest_first: Sequence[Version], now: int) -> set[int]:
         if place < 2 or len(numbers) < KEPT_VERSIONS:
             numbers.add(kept.version)
     return numbers
+
+
+def _clear_pin_notice(connection: sa.Connection) -> None:
+    without_it = sa.func.replace(versions.c.unreadable, PIN_RELEASED, "")
+    connection.execute(versions.update().values(unreadable=without_it))
 
 
 def _all(connection: sa.Connection) -> list[Version]:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from app.store import versions
+from tests.conftest import open_store
 from tests.postgres import execute
 from tests.servers import eventually
 
@@ -70,3 +72,15 @@ def test_it_retrains_by_itself_whatever_details_the_release_wrote(serve, restore
     assert (oldest["training_seconds"], oldest["report_card"]["rmse"]) == (7, None)
     eventually(lambda: client.model()["version"] == 3)
     assert "pin was released" in client.model()["warning"]
+
+
+def test_the_notice_of_a_released_pin_outlasts_its_version_until_it_is_cleared(
+    serve, restored, stack
+):
+    execute(restored, "UPDATE versions SET created_at = 0")
+    client = serve(restored)
+    versions.expire(open_store(stack, restored))
+    assert "pin was released" in client.model()["warning"]
+    assert execute(restored, "SELECT count(*) FROM snapshot_chunks") == [(0,)]
+    client.call("DELETE", "/model/pin")
+    assert client.model()["warning"] is None

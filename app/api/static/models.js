@@ -1,7 +1,7 @@
 import { call, curl, followModel, get } from "./api.js";
 import { lines } from "./charts.js";
 import { ago, card, count, fill, fixed, h, heading, muted } from "./dom.js";
-import { describe, notices } from "./overview.js";
+import { describe, notices, strongerBaseline } from "./overview.js";
 
 export function models(page, _params, signal) {
   async function draw(model) {
@@ -44,10 +44,11 @@ function table(versions, pinButton) {
 
 function charts(versions, shown) {
   const score = (name) => versions.map((v) => [v.version, v.report_card[name]]);
+  const baseline = versions.map((v) => [v.version, strongerBaseline(v.report_card)[1]]);
   const curve = (name) => shown.learning_curve.map((point) => [point.step, point[name]]);
   return h("div.columns",
     card("Lists over time", muted("NDCG@10. Higher is better."),
-      lines("version", { Predilect: score("ndcg_at_10"), "Most popular": score("most_popular_ndcg_at_10"), Trending: score("trending_ndcg_at_10") })),
+      lines("version", { Predilect: score("ndcg_at_10"), "Best of popular and trending": baseline })),
     card("Predicted ratings over time", muted("RMSE. Lower is better."),
       lines("version", { Predilect: score("rmse"), "Biases only": score("biases_only_rmse") })),
     card(`Learning curve of version ${shown.version}`, muted("RMSE as training went on."),

@@ -44,7 +44,7 @@ const reportCard = (report) =>
     report.coverage !== null && muted(`Those lists drew on ${percent(report.coverage)} of the catalogue.`),
     signalShares(report.signal_shares));
 
-const strongerBaseline = ({ trending_ndcg_at_10: trending, most_popular_ndcg_at_10: popular }) =>
+export const strongerBaseline = ({ trending_ndcg_at_10: trending, most_popular_ndcg_at_10: popular }) =>
   trending > popular ? ["Trending", trending] : ["Most popular", popular];
 
 function signalShares(shares) {
