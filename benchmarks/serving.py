@@ -56,7 +56,7 @@ def reads(bench, kind):
     }
     with peer_server(bench, "usual") as peer:
         with bench.server(url) as server:
-            load(server.port, lists)
+            load(server.port, lists, seconds=30, once=True)
             specs = [(peer, [get("/ready")]), (peer, lists)]
             bare, theirs, *rates = in_turns(*specs, *((server.port, r) for r in routes.values()))
             for name, rate in zip(routes, rates, strict=True):
@@ -64,8 +64,10 @@ def reads(bench, kind):
                 yield Result(f"{name}, {kind}", rate, RATE, "a bare route", bare, share)
             target = 2.5 if kind == "SQLite" else None
             yield Result(f"Lists, {kind}", rates[0], RATE, "implicit", theirs, target)
-            # No two requests in a row are alike, so no remembered list helps.
-            changing = [*lists, *lists_of(users, "?n=9")]
+            # No two of a user's requests in a row are alike, so no remembered list helps.
+            changing = [
+                one for pair in zip(lists_of(users, "?n=9"), lists, strict=True) for one in pair
+            ]
             rate = load(server.port, changing).rate
             yield Result(f"Lists made anew, users cached, {kind}", rate, RATE, "implicit", theirs)
             yield from _many_predictions(bench, server.client, kind, users, items)
@@ -163,8 +165,10 @@ def _single_commits(store, count=3000):
     bare = feedback.to_metadata(MetaData(), name="bare")
     with store.write() as connection:
         bare.create(connection)
-        connection.exec_driver_sql("INSERT INTO bare SELECT * FROM feedback")
-    upsert = "INSERT INTO bare VALUES (?, 0, ?, 3, 0) ON CONFLICT (user_key, kind, item_key) "
+        connection.execute(bare.insert().from_select(feedback.c.keys(), feedback.select()))
+    upsert = (
+        "INSERT INTO bare VALUES (?, 0, ?, 0, 3, 0) ON CONFLICT (user_key, kind, item_key, day) "
+    )
     upsert = (upsert if store.file else upsert.replace("?", "%s")) + "DO UPDATE SET value = 3"
     with store.read() as connection:
         driver = connection.connection.driver_connection
@@ -223,7 +227,7 @@ def latency_under_work(bench):
     rows = bench.file("tenth").read_bytes().splitlines(keepends=True)
     newcomers = rows[0] + b"new-" + b"new-".join(rows[1:])
     with bench.server(url, auto_train=False) as server:
-        load(server.port, lists)
+        load(server.port, lists, seconds=30, once=True)
         full = load(server.port, lists).rate
         paced = {"seconds": 6, "connections": 32, "pause_ms": 1000 * 32 / (full / 2)}
         idle = load(server.port, lists, **paced)

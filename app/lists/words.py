@@ -39,9 +39,8 @@ def count_words(item: Item) -> Counter[str]:
     """A tag is one word. One that holds several counts by those too."""
     phrases = [tag for tag in item.tags if " " in tag or not tag.isascii()]
     heading = [*split_words(item.title or ""), *map(str.casefold, item.tags)]
-    return Counter(
-        heading * _TITLE_REPEATS + split_words(" ".join([item.description or "", *phrases]))
-    )
+    body = " ".join([item.description or "", *phrases])
+    return Counter(heading * _TITLE_REPEATS + (split_words(body) if body else []))
 
 
 class Entries(NamedTuple):

@@ -30,8 +30,10 @@ from app.store.state import read_scale
 _TURN_SECONDS = 0.25
 _GAP_SECONDS = 0.002  # between chunks, for another writer to take the lock
 _MIN_ROWS, _MAX_ROWS = 5000, 100_000
-# Lists wait while their server takes in changed items, so those come in small chunks.
-_ITEMS_PER_CHUNK = 2000
+# Lists wait while their server indexes changed items, so those come in small chunks, no faster than
+# a server takes them in. The times were measured on two cores, and rounded up.
+_CHARACTERS_PER_CHUNK, _CHARACTERS_PER_ITEM = 200_000, 100
+_INDEXING_SECONDS_PER_CHARACTER = 2.5e-7
 # A chunk of feedback rewrites totals all over the catalogue, so it must be large beside that too.
 _ITEMS_PER_ROW = 5
 
@@ -69,14 +71,12 @@ def import_file(
         else:
             check_feedback(file, scale)
         batches = item_batches if options.kind == "items" else feedback_batches
-        chunks: Iterator[Batch | list[ItemUpdate]] = batches(
-            file, lambda: _ITEMS_PER_CHUNK if options.kind == "items" else size
-        )
+        chunks: Iterator[Batch | list[ItemUpdate]] = batches(file, lambda: size)
         if store is None:
             deque(chunks, 0)  # counts the repeats
             return summary
         known_items: dict[str, int] = {}
-        min_size = max(_MIN_ROWS, summary.items // _ITEMS_PER_ROW)
+        min_size = max(_MIN_ROWS, 0 if options.kind == "items" else summary.items // _ITEMS_PER_ROW)
         with importing(store), ThreadPoolExecutor(1) as reader:
             coming = reader.submit(next, chunks, None)
             while (chunk := coming.result()) is not None:
@@ -85,7 +85,7 @@ def import_file(
                 if isinstance(chunk, Batch):
                     stored = int(write_feedback(store, chunk, known_items).sum())
                 else:
-                    stored = len(write_items(store, chunk))
+                    stored = _write_items_gently(store, chunk)
                 fitting = len(chunk) * _TURN_SECONDS / (time.perf_counter() - start)
                 size = max(min_size, int(min(fitting, 2 * size, _MAX_ROWS)))
                 summary.stored += stored
@@ -93,6 +93,17 @@ def import_file(
                 progress("storing", (summary.stored + summary.outdated) / summary.received)
                 time.sleep(_GAP_SECONDS)
     return summary
+
+
+def _write_items_gently(store: Store, updates: list[ItemUpdate]) -> int:
+    stored = first = characters = 0
+    for end, update in enumerate(updates, 1):
+        characters += _CHARACTERS_PER_ITEM + len(update.get("description") or "")
+        if characters >= _CHARACTERS_PER_CHUNK or end == len(updates):
+            stored += len(write_items(store, updates[first:end]))
+            time.sleep(characters * _INDEXING_SECONDS_PER_CHARACTER)
+            first, characters = end, 0
+    return stored
 
 
 def export_to(
