@@ -107,11 +107,13 @@ def hung(cluster):
     everyone = [postmaster, *postmaster.children()]
     try:
         for process in everyone:
-            process.suspend()
+            with suppress(psutil.NoSuchProcess):  # a backend may have just ended
+                process.suspend()
         yield
     finally:
         for process in everyone:
-            process.resume()
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
 
 
 @pytest.mark.parametrize("outage", [stopped, hung])
