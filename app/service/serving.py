@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.batch import FeedbackRow, days_of, slots, to_seconds, winners
+from app.data.batch import ON_ARRIVAL, FeedbackRow, days_of, slots, to_seconds, winners
 from app.data.feedback import History
 from app.data.fields import now_ms
 from app.data.items import Item
@@ -85,12 +85,14 @@ def _with_inline(
 ) -> History:
     """Settles repeats as a write would. Unknown items are left out."""
     rows = [row for row in inline if recommender.key_of(row.item_id) != UNKNOWN_ITEM]
-    times = np.array([row.time for row in rows], np.int64)
+    times, now = np.array([row.time for row in rows], np.int64), now_ms()
+    # Rows of one second have no order, but what comes with the request follows all that is stored.
+    arrival = max(now, 1000 * (int(stored.times.max(initial=0)) + 1))
     given = History.of(
         [recommender.key_of(row.item_id) for row in rows],
         [row.kind for row in rows],
         [row.value for row in rows],
-        to_seconds(np.minimum(times, now_ms())),
+        to_seconds(np.where(times == ON_ARRIVAL, arrival, np.minimum(times, now))),
     )
     both = History.joined([stored, given])
     row_slots = slots(np.zeros_like(both.items), both.kinds, both.items)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.service import serving
 from app.store import recent
 from tests.postgres import execute
 from tests.servers import eventually
@@ -123,3 +124,14 @@ def test_inline_views_count_beside_a_stored_history(demo):
     events = [{"item_id": f"western-{n}", "type": "view"} for n in (1, 2, 3)]
     reply = demo.call("POST", "/recommendations", {"user_id": "space-fan-3", "events": events})
     assert sum(entry["item_id"].startswith("western") for entry in reply["items"]) >= 3
+
+
+def test_a_visit_gives_one_list_however_soon_it_follows_the_stored_rows(demo, monkeypatch):
+    view(demo, "crime-1", ["-quick"], NOON)
+    visit = {"user_id": "u-quick", "events": [{"item_id": "western-1", "type": "view"}]}
+
+    def listed_at(second):
+        monkeypatch.setattr(serving, "now_ms", lambda: 1000 * second)
+        return demo.call("POST", "/recommendations", visit)["items"]
+
+    assert listed_at(NOON) == listed_at(NOON + 1) == listed_at(NOON + 2)
