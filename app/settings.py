@@ -46,6 +46,9 @@ class Settings(BaseSettings):
         description="The model's settings as a JSON object, as `tune` prints them.",
     )
     auto_train: bool = Field(True, description="false: this process trains only when asked.")
+    keep_views_days: FiniteFloat | None = Field(
+        None, gt=0, description="Days after which views and clicks are deleted. Unset: never."
+    )
     threads: int | None = Field(None, ge=1, description="How many threads training may use.")
     api_keys: _Names = Field((), repr=False, description="Keys that allow everything.")
     read_keys: _Names = Field((), repr=False, description="Keys for predictions and lists.")

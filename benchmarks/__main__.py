@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import commands, fits, search, serving, stalls, top, training, transfer
+from benchmarks import commands, controls, fits, search, serving, stalls, top, training, transfer
 from benchmarks.bench import Bench
 from benchmarks.result import Result
 
@@ -47,6 +47,8 @@ SECTIONS = {
     "latency": serving.latency_under_work,
     "stalls": lambda bench: (row for kind in KINDS for row in stalls.stalls(bench, kind)),
     "large": serving.large_lists,
+    "filters": lambda bench: (row for kind in KINDS for row in controls.filters(bench, kind)),
+    "list-export": controls.list_export,
     "transfer": transfers,
     "commands": commands.commands,
     "huge": training.huge,

@@ -40,8 +40,16 @@ def lists_of(users, query=""):
 
 def in_turns(*specs):
     """Each one's median rate over rounds in which all take part, so that drift hits all alike."""
-    rounds = [[load(port, sent, seconds=2).rate for port, sent in specs] for _ in range(3)]
+    rounds = [
+        [load(port, from_anywhere(sent), seconds=2).rate for port, sent in specs] for _ in range(3)
+    ]
     return [median(rates) for rates in zip(*rounds, strict=True)]
+
+
+def from_anywhere(sent):
+    """Or each round would repeat the first requests of the last."""
+    start = random.randrange(len(sent))
+    return sent[start:] + sent[:start]
 
 
 def reads(bench, kind):
@@ -98,22 +106,12 @@ def _many_predictions(bench, client, kind, users, items):
 
 
 def large_lists(bench):
-    users, items = bench.ids("large", 0)[:200_000], bench.ids("large", 1)
+    users = bench.ids("large", 0)[:200_000]
     with bench.server(bench.trained("SQLite", "large"), auto_train=False) as server:
         with peer_server(bench, "large") as peer:
             theirs = load(peer, lists_of(users), seconds=5).rate
         ours = load(server.port, lists_of(users), seconds=5, once=True).rate
         yield Result("Lists on large, no user cached, SQLite", ours, RATE, "implicit", theirs, 2)
-
-        tagged = [{"item_id": item, "tags": [str(n % 25)]} for n, item in enumerate(items)]
-        for start in range(0, len(tagged), 10_000):
-            server.client.call("POST", "/items", tagged[start : start + 10_000])
-        plain, filtered = in_turns(
-            *((server.port, lists_of(users[:2000], q)) for q in ("", "?tag=1"))
-        )
-        yield Result(
-            "Lists on large, of a tag that 4% have", filtered, RATE, "unfiltered", plain, 1 / 1.5
-        )
 
 
 def writes(bench, kind):

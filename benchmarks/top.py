@@ -5,7 +5,8 @@ import scipy.sparse as sp
 
 from app.data.items import Item
 from app.lists.catalogue import Catalogue, Filters
-from app.lists.recommender import ListQuery, Recommender
+from app.lists.query import ListQuery
+from app.lists.recommender import Recommender
 from app.ratings.models.registry import DEFAULT_MODEL, build_model
 from app.training.run import train_and_score
 from benchmarks.peer_server import fitted_implicit

@@ -79,6 +79,12 @@ def stack():
         yield stack
 
 
+@pytest.fixture(scope="module")
+def module_stack():
+    with ExitStack() as stack:
+        yield stack
+
+
 def open_store(stack, url):
     store = Store(url)
     stack.callback(store.close)

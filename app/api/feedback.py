@@ -3,7 +3,7 @@
 from typing import Annotated, NotRequired
 
 from fastapi import APIRouter, Body, Query
-from pydantic import with_config
+from pydantic import BaseModel, Field, with_config
 from typing_extensions import TypedDict
 
 from app.api.fields import STRICT, Id, OneOrMany, Paging, PastTime, UrlId, as_list
@@ -42,6 +42,17 @@ class Written(TypedDict):
 
     received: int
     stored: int
+
+
+class Merge(BaseModel):
+    model_config = STRICT
+
+    visitor_id: Id = Field(alias="from")
+
+
+class Merged(TypedDict):
+    user_id: str
+    moved: int
 
 
 class StoredRating(TypedDict):
@@ -145,6 +156,17 @@ async def delete_rating(user_id: UrlId, item_id: UrlId, service: CurrentService)
 async def delete_events(user_id: UrlId, item_id: UrlId, service: CurrentService) -> None:
     """Deletes the user's events of every type for this item."""
     await service.records.delete_feedback(user_id, item_id, EVENT_KINDS.values())
+
+
+@router.post("/users/{user_id}/merge")
+async def merge_user(
+    user_id: UrlId,
+    body: Annotated[Merge, Body(examples=[{"from": "guest-7"}])],
+    service: CurrentService,
+) -> Merged:
+    """Moves a visitor's feedback to this user, and erases the visitor. A retry moves nothing."""
+    moved = await service.records.merge_user(user_id, body.visitor_id)
+    return {"user_id": user_id, "moved": moved}
 
 
 @router.delete("/users/{user_id}", status_code=204)

@@ -13,15 +13,18 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 from starlette.types import Message, Send
 
+from app.api.list_parameters import ListParameters
 from app.api.routing import CurrentService, Parameters, Route, deadline
 from app.data.errors import TimedOut, TooLarge, WrongContentType
 from app.data.feedback import EventType
 from app.files.options import HELP, DateOrder, ExportFormat, FileKind, ReadOptions, Summary
+from app.service.list_export import ListExport
 
 MAX_UPLOAD_BYTES = 2**30
 _START_BYTES = 2**18  # of an upload, which are checked for line breaks
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
 _FILE = {"schema": {"type": "string", "format": "binary"}}
+_FILE_REPLY: dict[int | str, Any] = {200: {"content": dict.fromkeys(_MEDIA_TYPES.values(), _FILE)}}
 _HOW_TO_SEND = "Send the file itself as the body, as in: curl --data-binary @ratings.csv URL"
 
 router = APIRouter(route_class=Route, tags=["Files"])
@@ -35,11 +38,16 @@ class ImportQuery(Parameters):
     encoding: str | None = Field(None, description=HELP["encoding"])
     event_type: EventType | None = Field(None, description=HELP["event_type"])
     date_order: DateOrder | None = Field(None, description=HELP["date_order"])
+    properties: str | None = Field(None, description=HELP["properties"])
     keep_ids: bool = Field(False, description=HELP["keep_ids"])
 
 
 class ExportQuery(Parameters):
     format: ExportFormat = Field("csv", description="CSV or JSON Lines.")
+
+
+class ListExportQuery(ListParameters, ExportQuery):
+    pass
 
 
 class _Download(StreamingResponse):
@@ -59,7 +67,6 @@ class _Download(StreamingResponse):
 
 def _add_routes(kind: FileKind) -> None:
     body = {"required": True, "content": {"text/csv": _FILE, "application/octet-stream": _FILE}}
-    file: dict[str, Any] = {"content": dict.fromkeys(_MEDIA_TYPES.values(), _FILE)}
 
     @router.post(f"/import/{kind}", name=f"import_{kind}", openapi_extra={"requestBody": body})
     async def import_(
@@ -80,16 +87,29 @@ def _add_routes(kind: FileKind) -> None:
         f"/export/{kind}",
         name=f"export_{kind}",
         response_class=StreamingResponse,
-        responses={200: file},
+        responses=_FILE_REPLY,
     )
     async def export(
         query: Annotated[ExportQuery, Query()], service: CurrentService
     ) -> StreamingResponse:
         """Streams one consistent view, as a file that imports back unchanged."""
-        pieces = service.records.export(kind, query.format)
-        await anext(pieces)  # a failure up to here still gets its own status
-        name = {"Content-Disposition": f'attachment; filename="{kind}.{query.format}"'}
-        return _Download(pieces, headers=name, media_type=_MEDIA_TYPES[query.format])
+        return await _download(service.records.export(kind, query.format), kind, query.format)
+
+
+@router.get("/export/recommendations", response_class=StreamingResponse, responses=_FILE_REPLY)
+async def export_recommendations(
+    query: Annotated[ListExportQuery, Query()], service: CurrentService
+) -> StreamingResponse:
+    """Streams every user's list: a CSV row for each entry, or a JSON line for each user."""
+    lists = ListExport(query.list_query, service.settings.threads)
+    pieces = service.records.export(lists, query.format)
+    return await _download(pieces, "recommendations", query.format)
+
+
+async def _download(pieces: AsyncGenerator[bytes], name: str, format: ExportFormat) -> _Download:
+    await anext(pieces)  # a failure up to here still gets its own status
+    headers = {"Content-Disposition": f'attachment; filename="{name}.{format}"'}
+    return _Download(pieces, headers=headers, media_type=_MEDIA_TYPES[format])
 
 
 async def _receive(request: Request, path: Path) -> None:

@@ -1,6 +1,6 @@
 """Routes for the catalogue."""
 
-from typing import Annotated, NotRequired
+from typing import Annotated, NotRequired, cast
 
 from fastapi import APIRouter, Body, Query
 from pydantic import Field, with_config
@@ -10,18 +10,26 @@ from app.api.feedback import Written
 from app.api.fields import (
     MAX_FILTER_TAGS,
     STRICT,
+    WHERE_HELP,
+    Date,
     Description,
     Id,
     OneOrMany,
     Paging,
+    PropertyName,
+    PropertyValue,
     TagName,
     Title,
     UrlId,
+    Warnings,
+    WhereParameter,
     as_list,
 )
 from app.api.routing import CurrentService, ReadRoute, Route
-from app.data.fields import MAX_TAGS, MAX_TITLE_LENGTH
+from app.data.fields import MAX_TAGS, MAX_TITLE_LENGTH, format_time
 from app.data.items import Item, ItemUpdate
+from app.data.properties import Properties, from_json
+from app.lists.catalogue import Filters
 
 reads = APIRouter(route_class=ReadRoute, tags=["Catalogue"])
 writes = APIRouter(route_class=Route, tags=["Catalogue"])
@@ -34,6 +42,9 @@ class ItemFields(TypedDict):
     description: NotRequired[Description]
     tags: NotRequired[Annotated[list[TagName], Field(max_length=MAX_TAGS)]]
     available: NotRequired[bool]
+    properties: NotRequired[dict[PropertyName, PropertyValue] | None]
+    published_at: NotRequired[Date]
+    expires_at: NotRequired[Date]
 
 
 class ListedItem(TypedDict):
@@ -42,6 +53,9 @@ class ListedItem(TypedDict):
     description: str | None
     tags: list[str]
     available: bool
+    properties: Properties
+    published_at: str | None
+    expires_at: str | None
 
 
 class RatedItem(ListedItem):
@@ -52,11 +66,13 @@ class RatedItem(ListedItem):
 class ItemPage(TypedDict):
     total: int
     items: list[ListedItem]
+    warnings: NotRequired[Warnings]
 
 
 class ItemSearch(Paging):
     q: str = Field("", max_length=MAX_TITLE_LENGTH, description="Text in the title, in any case.")
     tag: list[TagName] = Field([], max_length=MAX_FILTER_TAGS, description="All must match.")
+    where: WhereParameter = Field(None, description=WHERE_HELP)
 
 
 def _listed(item: Item) -> ListedItem:
@@ -66,6 +82,9 @@ def _listed(item: Item) -> ListedItem:
         "description": item.description,
         "tags": [*item.tags],
         "available": item.available,
+        "properties": from_json(item.properties),
+        "published_at": None if item.published_at is None else format_time(item.published_at),
+        "expires_at": None if item.expires_at is None else format_time(item.expires_at),
     }
 
 
@@ -77,8 +96,11 @@ async def post_items(
     ],
     service: CurrentService,
 ) -> Written:
-    """Creates or changes items, or brings deleted ones back. Fields left out keep their value."""
-    updates: list[ItemUpdate] = [{**item, "deleted": False} for item in as_list(body)]
+    """Creates or changes items, or brings deleted ones back. Fields left out keep their value.
+
+    So do keys of `properties`, and null removes one.
+    """
+    updates = [cast(ItemUpdate, {**item, "deleted": False}) for item in as_list(body)]
     return {"received": len(updates), "stored": await service.records.write_items(updates)}
 
 
@@ -86,9 +108,13 @@ async def post_items(
 async def list_items(query: Annotated[ItemSearch, Query()], service: CurrentService) -> ItemPage:
     """In the order first seen, unavailable items included."""
     page = slice(query.offset, query.offset + query.n)
-    items, total = await service.serving.search(query.q, query.tag, page)
+    filters = Filters(query.tag, where=query.where)
+    items, total, warnings = await service.serving.search(query.q, filters, page)
     described = await service.records.with_descriptions(items)
-    return {"total": total, "items": [_listed(item) for item in described]}
+    reply: ItemPage = {"total": total, "items": [_listed(item) for item in described]}
+    if warnings:
+        reply["warnings"] = warnings
+    return reply
 
 
 @reads.get("/items/{item_id}")
@@ -101,5 +127,5 @@ async def get_item(item_id: UrlId, service: CurrentService) -> RatedItem:
 
 @writes.delete("/items/{item_id}", status_code=204)
 async def delete_item(item_id: UrlId, service: CurrentService) -> None:
-    """Clears its text and tags, and withdraws the item until it is posted again. Ratings stay."""
+    """Clears its fields, and withdraws the item until it is posted again. Feedback stays."""
     await service.records.write_items([{"item_id": item_id, "deleted": True}])

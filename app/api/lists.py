@@ -1,57 +1,34 @@
 """Routes for lists."""
 
-from functools import cached_property
-from typing import Annotated, NotRequired
+from typing import Annotated, Literal, NotRequired
 
 from fastapi import APIRouter, Body, Query
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.api.feedback import ItemEvent, ItemRating, event_row, rating_row
-from app.api.fields import (
-    MAX_FILTER_TAGS,
-    MAX_LISTED,
-    MAX_OFFSET,
-    STRICT,
-    Id,
-    Rows,
-    TagName,
-    UrlId,
-    rounded,
-)
-from app.api.routing import CurrentService, Parameters, ReadRoute
-from app.lists.catalogue import Catalogue, Filters, Seen
-from app.lists.rankings import Source
-from app.lists.recommender import Listing, ListQuery, RankBy
+from app.api.fields import STRICT, Id, Rows, UrlId, Warnings
+from app.api.list_parameters import MAX_IDS, ListParameters
+from app.api.routing import CurrentService, ReadRoute
+from app.lists.catalogue import Filters
+from app.lists.query import Entry
+from app.lists.recommender import CartBasis
 from app.service.serving import Answer
 
 router = APIRouter(route_class=ReadRoute, tags=["Lists"])
 
-MAX_IDS = 100_000
-_Tags = Annotated[list[TagName], Field(default_factory=list, max_length=MAX_FILTER_TAGS)]
+MAX_CART_ITEMS = 200
 
 
-class ListParameters(Parameters):
-    n: int = Field(10, ge=1, le=MAX_LISTED, description="How many items to give.")
-    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many to skip.")
-    tag: _Tags = Field(description="Only items with all of these tags.")
-    exclude_tag: _Tags = Field(description="No items with any of these tags.")
-    exclude: list[Id] = Field(default_factory=list, max_length=MAX_IDS, description="Item ids.")
-    seen: Seen = Field(
-        "hide",
-        description="What the user has had feedback on: hide it, include it, or list only it. "
-        "What they dismissed is never listed.",
+class SimilarParameters(ListParameters):
+    user_id: UrlId | None = Field(None, description="Applies `seen` for this user.")
+
+
+class CartParameters(SimilarParameters):
+    item_id: list[UrlId] = Field(
+        min_length=1, max_length=MAX_CART_ITEMS, description="The product, or each in the cart."
     )
-    explain: bool = Field(False, description="Adds `because`: the items that count most.")
-    rank_by: RankBy = Field(
-        "relevance", description="Most likely to be chosen and liked, or highest predicted rating."
-    )
-
-    @cached_property
-    def list_query(self) -> ListQuery:
-        candidates = self.candidates if isinstance(self, VisitorRequest) else None
-        filters = Filters(self.tag, self.exclude_tag, self.exclude, candidates, self.seen)
-        return ListQuery(self.n, self.offset, filters, self.rank_by, self.explain)
+    rank_by: Literal["relevance"] = "relevance"
 
 
 class VisitorRequest(ListParameters):
@@ -62,20 +39,16 @@ class VisitorRequest(ListParameters):
     events: Rows[ItemEvent] = Field(default_factory=list)
     candidates: list[Id] | None = Field(None, max_length=MAX_IDS, description="Rank only these.")
 
-
-class Entry(TypedDict):
-    item_id: str
-    title: str | None
-    score: float
-    predicted_rating: float | None
-    source: Source
-    because: NotRequired[list[str]]
+    @property
+    def filters(self) -> Filters:
+        return super().filters._replace(candidates=self.candidates)
 
 
 class _List(TypedDict):
     model_version: int | None
     degraded: Annotated[bool, Field(description="The database is down, so this may be stale.")]
     items: list[Entry]
+    warnings: NotRequired[Warnings]
 
 
 class Recommendations(_List):
@@ -88,22 +61,37 @@ class SimilarItems(_List):
     item_known: bool
 
 
+class BoughtTogether(_List):
+    item_ids: list[str]
+    basis: Annotated[CartBasis, Field(description="Without baskets, the list falls back.")]
+
+
 @router.get("/users/{user_id}/recommendations")
 async def recommend(
     user_id: UrlId, query: Annotated[ListParameters, Query()], service: CurrentService
 ) -> Recommendations:
     """Recommended for you. An unknown user gets popular, well-liked items."""
-    answer = await service.serving.recommend(user_id, query.list_query)
-    return {"user_id": user_id, "user_known": answer.known, **_list(answer)}
+    answer, known = await service.serving.recommend(user_id, query.list_query)
+    return {"user_id": user_id, "user_known": known, **_list(answer)}
 
 
 @router.get("/items/{item_id}/similar")
 async def similar(
-    item_id: UrlId, query: Annotated[ListParameters, Query()], service: CurrentService
+    item_id: UrlId, query: Annotated[SimilarParameters, Query()], service: CurrentService
 ) -> SimilarItems:
     """More like this. An unknown item gets popular items."""
-    answer = await service.serving.similar(item_id, query.list_query)
-    return {"item_id": item_id, "item_known": answer.known, **_list(answer)}
+    answer, known = await service.serving.similar(item_id, query.user_id, query.list_query)
+    return {"item_id": item_id, "item_known": known, **_list(answer)}
+
+
+@router.get("/bought-together")
+async def bought_together(
+    query: Annotated[CartParameters, Query()], service: CurrentService
+) -> BoughtTogether:
+    """What goes into a basket with these items. Without baskets, it gives similar items."""
+    cart = query.item_id
+    answer, basis = await service.serving.bought_together(cart, query.user_id, query.list_query)
+    return {"item_ids": cart, "basis": basis, **_list(answer)}
 
 
 @router.post("/recommendations")
@@ -117,33 +105,13 @@ async def recommend_for_visitor(
     inline = [rating_row("", rating) for rating in body.ratings]
     await service.records.check_scale(inline, "body.ratings.{}")
     inline += [event_row("", event) for event in body.events]
-    answer = await service.serving.recommend(body.user_id, body.list_query, inline)
-    return {"user_id": body.user_id, "user_known": answer.known, **_list(answer)}
+    answer, known = await service.serving.recommend(body.user_id, body.list_query, inline)
+    return {"user_id": body.user_id, "user_known": known, **_list(answer)}
 
 
 def _list(answer: Answer) -> _List:
-    entries = _entries(answer.listing, answer.catalogue)
-    return {"model_version": answer.version, "degraded": answer.degraded, "items": entries}
-
-
-def _entries(listing: Listing, catalogue: Catalogue) -> list[Entry]:
-    ids, titles, ratings = catalogue.ids, catalogue.titles, listing.predicted_ratings
-    entries: list[Entry] = [
-        {
-            "item_id": ids[key],
-            "title": titles[key],
-            "score": score,
-            "predicted_rating": rating,
-            "source": source,
-        }
-        for key, score, rating, source in zip(
-            listing.items.tolist(),
-            rounded(listing.scores, 6),
-            [None] * len(listing.items) if ratings is None else rounded(ratings),
-            listing.sources,
-            strict=True,
-        )
-    ]
-    for entry, keys in zip(entries, listing.because or (), strict=False):
-        entry["because"] = [ids[key] for key in keys]
-    return entries
+    entries, warnings, version, degraded = answer
+    reply: _List = {"model_version": version, "degraded": degraded, "items": entries}
+    if warnings:
+        reply["warnings"] = warnings
+    return reply

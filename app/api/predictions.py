@@ -7,9 +7,10 @@ from fastapi import APIRouter, Body, Query
 from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
-from app.api.fields import STRICT, Id, Rows, Time, UrlId, rounded
+from app.api.fields import STRICT, Id, Rows, Time, UrlId
 from app.api.routing import CurrentService, Parameters, ReadRoute
 from app.data.fields import now_ms
+from app.data.rounding import rounded
 from app.lists.recommender import Basis
 from app.service.service import Service
 

@@ -25,7 +25,7 @@ _MAX_ERRORS = 100_000  # listing more would itself take too long
 # Pydantic puts these labels of fields.py's unions into an error's location, where they would only
 # confuse. When the shortcut for plain ids fails, the full check gives the cause.
 SHORTCUT = "(shortcut)"
-_LABELS = ("(object)", "(array)", "(id)")
+_LABELS = ("(object)", "(array)", "(id)", "[key]")
 
 
 class ErrorEntry(BaseModel):

@@ -15,7 +15,7 @@ from app.service.process import collect_less_often
 COMMANDS = {
     "serve": ("serve:serve", "Serve the API and the dashboard, and retrain in the background."),
     "import": ("transfer:import_", "Load ratings, events or items from a file."),
-    "export": ("transfer:export", "Write ratings, events or items to a file that imports back."),
+    "export": ("transfer:export", "Write ratings, events, items or every user's list to a file."),
     "train": ("train:train", "Train and publish one version, and print its report card."),
     "worker": ("train:worker", "Do all the training. The servers take over again when it stops."),
     "evaluate": ("experiments:evaluate", "Compare models and baselines on held-out rows."),

@@ -8,30 +8,34 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from app.cli.list_options import ListOptions
 from app.cli.shared import FileOptions, open_store, progress_bar, say, with_option_groups
 from app.data.errors import InvalidInput
 from app.data.fields import counted
+from app.files.columns import ROLES
 from app.files.options import HELP, STANDARD_STREAM, ExportFormat, FileKind, ReadOptions, Summary
-from app.service.transfer import export_file, export_to, import_file, scale_in_force
+from app.service.list_export import ListExport
+from app.service.transfer import Export, export_file, export_to, import_file, scale_in_force
 from app.settings import load_settings
 
 _FORMATS: dict[str, ExportFormat] = {"csv": "csv", "jsonl": "jsonl", "ndjson": "jsonl"}
 
-KindOption = Annotated[FileKind, Option("--kind", help="What the file holds.")]
+_KIND = Option("--kind", help="What the file holds.")
 
 
 @with_option_groups
 def import_(
     file: Annotated[Path, Argument(help="CSV or the like, JSON or Parquet; - for standard input.")],
     reading: FileOptions,
-    kind: KindOption = "ratings",
+    kind: Annotated[FileKind, _KIND] = "ratings",
+    properties: Annotated[str | None, Option(help=HELP["properties"])] = None,
     dry_run: Annotated[bool, Option("--dry-run", help=HELP["dry_run"])] = False,
 ) -> None:
-    settings, options = load_settings(), ReadOptions(kind, **asdict(reading))
+    settings, options = load_settings(), ReadOptions(kind, properties=properties, **asdict(reading))
     if file != STANDARD_STREAM and not file.exists():  # before a database is made for it
         raise InvalidInput(f"There is no file {file}.")
     store = None if dry_run else open_store(settings, create=True)
@@ -48,28 +52,37 @@ def import_(
     print(*_describe(summary), sep="\n")
 
 
+@with_option_groups
 def export(
     file: Annotated[
         Path, Argument(help="A .csv or .jsonl file, or either with .gz; - for standard output.")
     ],
-    kind: KindOption = "ratings",
+    lists: ListOptions,
+    kind: Annotated[Literal[FileKind, "recommendations"], _KIND] = "ratings",
     format: Annotated[ExportFormat | None, Option(help="In place of the extension.")] = None,
 ) -> None:
     extension = file.name.lower().removesuffix(".gz").rpartition(".")[2]
     format = format or ("csv" if file == STANDARD_STREAM else _FORMATS.get(extension))
     if format is None:
         raise InvalidInput(f"Name the file .csv or .jsonl, or give --format: {file}")
-    store = open_store(load_settings())
+    settings = load_settings()
+    if kind == "recommendations":
+        what: Export = ListExport(lists.query(), settings.threads)
+    elif lists == ListOptions():
+        what = kind
+    else:
+        raise InvalidInput("Options for lists need --kind recommendations.")
+    store = open_store(settings)
     if file == STANDARD_STREAM:
-        count = export_to(store, kind, format, sys.stdout.buffer)
+        count = export_to(store, what, format, sys.stdout.buffer)
     else:
         try:
             with _replacing(file) as draft, progress_bar() as progress:
-                count = export_file(store, kind, format, draft, progress)
+                count = export_file(store, what, format, draft, progress)
         except OSError as error:
             raise InvalidInput(f"Cannot write {file}: {error.strerror}.") from None
     store.close()
-    say(f"Exported {counted(count, kind[:-1])}.")
+    say(f"Exported {counted(count, 'list' if kind == 'recommendations' else kind[:-1])}.")
 
 
 @contextmanager
@@ -89,7 +102,13 @@ def _describe(summary: Summary) -> Iterator[str]:
     if summary.header_line:
         form.append(f"header on line {summary.header_line}")
     yield f"Format:  {', '.join(filter(None, form))}"
-    yield f"Columns: {', '.join(f'{role} = {name}' for role, name in summary.columns.items())}"
+    roles = [
+        f"{role} = {name}" for role, name in summary.columns.items() if role in ROLES[summary.kind]
+    ]
+    yield f"Columns: {', '.join(roles)}"
+    if summary.properties:
+        types = [f"{name} ({type})" for name, type in summary.properties.items()]
+        yield f"Properties: {', '.join(types)}"
     if summary.ignored_columns:
         yield f"Ignored: {', '.join(summary.ignored_columns)}"
     found = [counted(summary.received, "row"), counted(summary.items, "item")]

@@ -35,6 +35,8 @@ class Batch:
     kinds: Kinds
     values: Doubles
     times: Longs
+    # Of a file, each item's earliest time in all its batches, so that an item is dated only once.
+    earliest_in_file: Longs | None = None
 
     @classmethod
     def of(cls, rows: Sequence[FeedbackRow]) -> "Batch":
@@ -54,6 +56,14 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.users)
+
+    def earliest_times(self) -> Longs:
+        """For each of `item_ids`. It is `ON_ARRIVAL` for an item without a dated row."""
+        if self.earliest_in_file is not None:
+            return self.earliest_in_file
+        earliest, is_dated = np.full(len(self.item_ids), ON_ARRIVAL), self.times != UNDATED
+        np.minimum.at(earliest, self.items[is_dated], self.times[is_dated])
+        return earliest
 
 
 # A slot packs a user, one of 32 kinds, and one of 134 million items into 64 bits.

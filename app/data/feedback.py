@@ -121,7 +121,7 @@ class TrainingData:
     times: Seconds
     user_count: int
     item_tags: Sequence[tuple[str, ...]]
-    catalogue: Sequence[Item] = ()  # the whole items, where more than their tags is known
+    catalogue: Sequence[Item] = ()  # `Item.as_learned`, where more than their tags is known
 
     @classmethod
     def of(

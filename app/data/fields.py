@@ -20,7 +20,7 @@ MAX_AHEAD_MS = 86_400_000  # a day, which allows for a client in the wrong time 
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
-_LAST_MS = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
+LAST_MS = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
 _has_control_character = re.compile(CONTROL_CHARACTERS).search
 _is_number = re.compile(r"-?\d+(\.\d+)?", re.ASCII).fullmatch
 
@@ -68,7 +68,7 @@ def parse_time(value: object) -> int:
         except (TypeError, ValueError):
             raise ValueError("must be Unix seconds or milliseconds, or ISO 8601") from None
         milliseconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MILLISECOND
-    if not 0 <= milliseconds <= _LAST_MS:
+    if not 0 <= milliseconds <= LAST_MS:
         raise ValueError("must lie between the years 1970 and 9999")
     return round(milliseconds)
 

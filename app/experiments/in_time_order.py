@@ -7,7 +7,8 @@ import numpy as np
 from app.data.aliases import Ints, Mask
 from app.data.feedback import TrainingData, is_rating, shows_interest
 from app.data.metrics import Sample, list_metrics
-from app.lists.recommender import ListQuery, RankBy, Recommender
+from app.lists.query import ListQuery, RankBy
+from app.lists.recommender import Recommender
 from app.training.asks import MAX_ASKS, Ask, Timeline, in_time_order
 from app.training.backtest import grading_of, list_for
 from app.training.held_out import NO_ITEM, HeldOut, LikedRatings, Scored

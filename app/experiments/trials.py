@@ -16,8 +16,9 @@ from app.data.errors import InvalidInput, NoData, PredilectError
 from app.data.feedback import TrainingData
 from app.data.metrics import RATING_METRICS, CurvePoint, Sample, Score, coverage
 from app.lists.catalogue import Catalogue
+from app.lists.query import RankBy
 from app.lists.ranker import most_popular, trending
-from app.lists.recommender import RankBy, Recommender
+from app.lists.recommender import Recommender
 from app.lists.snapshot import Snapshot
 from app.ratings.models.base import Model
 from app.ratings.models.biases import Biases

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from app.data.feedback import EventType
 
@@ -17,6 +17,8 @@ PREVIEW_ROWS = 5
 HELP = {
     "columns": "Which column is which: by name or number (user=customer,item=2), "
     "or in order (item,title,-,tags).",
+    "properties": "Columns of an items file to take as properties, as in price,brand. "
+    "size:text sets a type, and price=Cost a column.",
     "header": "Whether the first row names the columns, where that is unclear.",
     "encoding": "The text encoding, such as cp1251, where the one chosen is wrong.",
     "event_type": "The type of every event that has none in the file.",
@@ -37,6 +39,7 @@ class ReadOptions:
     date_order: DateOrder | None = None
     keep_ids: bool = False
     skip_invalid: bool = False
+    properties: str | None = None
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Summary:
     header_line: int | None
     columns: dict[str, str]
     ignored_columns: list[str]
+    properties: dict[str, str] = field(default_factory=dict)  # the type of each
     dry_run: bool = False
     received: int = 0
     invalid: int = 0
@@ -66,5 +70,5 @@ class Summary:
     undated: int = 0
     rating_range: tuple[float, float] | None = None
     time_range: tuple[str, str] | None = None
-    preview: list[dict[str, str | float | bool | list[str] | None]] = field(default_factory=list)
+    preview: list[dict[str, Any]] = field(default_factory=list)
     problems: list[InvalidRow] = field(default_factory=list)

@@ -61,7 +61,7 @@ class Reading:
             CREATE OR REPLACE TABLE loaded AS
             SELECT blank, {", ".join([*ids, *floats, *values])},
                 fault, CASE fault {cells} END AS cell
-            FROM (SELECT *, (CASE {faults} END)::TINYINT AS fault
+            FROM (SELECT *, (CASE {faults} END)::SMALLINT AS fault
                 FROM (SELECT *, {parsed} FROM cells));
             CREATE OR REPLACE VIEW rows AS SELECT rowid + 1 AS n, * FROM loaded WHERE NOT blank""")
         (self.summary.received,) = self.one("SELECT count(*) FROM rows")
@@ -141,6 +141,8 @@ def reading(
     """Works in a temporary folder, which goes inside `scratch` if that is given."""
     if options.event_type and options.kind != "events":
         raise InvalidInput("--event-type is for events. Add --kind events.")
+    if options.properties and options.kind != "items":
+        raise InvalidInput("--properties is for items. Add --kind items.")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="predilect-", dir=scratch)))
         try:

@@ -1,7 +1,7 @@
 """Any supported file as one DuckDB view, `cells`, with a text column for each role.
 
 Beside the roles, `blank` marks rows of bare separators, `broken` those that cannot be split into
-cells, and `raw_user` and `raw_item` are the ids as written. Empty cells are NULL.
+cells, and ids and properties also stand as written, as in `raw_user`. Empty cells are NULL.
 """
 
 import re
@@ -13,7 +13,7 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from app.data.errors import InvalidInput
-from app.files.columns import ROLES, choose_columns
+from app.files.columns import ROLES, choose_columns, property_columns
 from app.files.delimited import find_layout, tidy, unix_lines
 from app.files.options import ReadOptions
 from app.files.spool import choose_encoding, starts_with, text_blocks
@@ -21,6 +21,8 @@ from app.files.writer import NEEDS_ESCAPE
 
 _HEAD = 60_000
 _MAX_KEYS = 1000
+_IDS = ("user", "item")
+_NESTED = ("list", "struct", "map")  # Parquet's types
 
 
 @dataclass(frozen=True)
@@ -140,12 +142,13 @@ def _json(
 def _parquet(db: DuckDBPyConnection, path: Path, options: ReadOptions) -> Source:
     table = db.read_parquet(str(path))
     chosen = choose_columns(table.columns, options)
+    as_json = {role: f"to_json(#{place + 1})::VARCHAR" for role, place in chosen.items()}
     cells = {
-        role: f"#{place + 1}{'::JSON' if table.types[place].id == 'list' else ''}::VARCHAR"
+        role: as_json[role] if table.types[place].id in _NESTED else f"#{place + 1}::VARCHAR"
         for role, place in chosen.items()
     }
     rows = f"read_parquet({literal(path)})"
-    _create_view(db, options, rows, cells, cells)
+    _create_view(db, options, rows, cells, as_json | {r: cells[r] for r in _IDS if r in cells})
     return Source("Parquet", table.columns, chosen)
 
 
@@ -158,9 +161,11 @@ def _create_view(
     broken: str = "false",
     blank: str = "false",
 ) -> None:
-    roles = [f"nullif({texts.get(r, 'NULL')}, '')::VARCHAR AS \"{r}\"" for r in ROLES[options.kind]]
-    ids = [f"{raws[role]} AS raw_{role}" for role in ("user", "item") if role in raws]
-    columns = ", ".join(roles + ids)
+    properties = [column.role for column in property_columns(options)]
+    roles = [*ROLES[options.kind], *properties]
+    plain = [f"nullif({texts.get(role, 'NULL')}, '')::VARCHAR AS \"{role}\"" for role in roles]
+    raw = [f"{raws[role]} AS raw_{role}" for role in (*_IDS, *properties) if role in raws]
+    columns = ", ".join(plain + raw)
     db.execute(
         f"CREATE VIEW cells AS SELECT {blank} AS blank, {broken} AS broken, {columns} FROM {rows}"
     )

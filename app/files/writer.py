@@ -19,7 +19,9 @@ from app.data.batch import UNDATED, Batch
 from app.data.feedback import Kind
 from app.data.fields import format_time
 from app.data.items import Item
+from app.files.columns import ITEM_DATES
 from app.files.options import ExportFormat, FileKind
+from app.lists.query import Entry, ListQuery
 
 # A column of tags is split on the first of these that it holds anywhere.
 TAG_SEPARATORS = "|;,"
@@ -35,7 +37,16 @@ _needs_escape = re.compile(NEEDS_ESCAPE.replace("$", r"\Z")).match
 FIELDS = {
     "ratings": ("user_id", "item_id", "rating", "timestamp"),
     "events": ("user_id", "item_id", "type", "timestamp"),
-    "items": ("item_id", "title", "tags", "available", "deleted", "description"),
+    "items": (
+        "item_id",
+        "title",
+        "tags",
+        "available",
+        "deleted",
+        "description",
+        "properties",
+        *ITEM_DATES,
+    ),
 }
 _TIME_FORM = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 # A spreadsheet may split on any of these, and so start a cell, and a formula, in mid-text.
@@ -70,6 +81,15 @@ def _each_once(values: NDArray[Any], cell: Callable[[Any], str]) -> list[str]:
     return cells
 
 
+def _item_cells(items: Sequence[Item], name: str, format: ExportFormat) -> list[str]:
+    values = [getattr(item, "id" if name == "item_id" else name) for item in items]
+    if name in ITEM_DATES:
+        return _times(np.array([UNDATED if time is None else time for time in values]), format)
+    if name == "properties" and format == "jsonl":
+        return [json or "null" for json in values]
+    return [*map(_csv if format == "csv" else _json, values)]
+
+
 def header(kind: FileKind, format: ExportFormat) -> str:
     return ",".join(FIELDS[kind]) + "\n" if format == "csv" else ""
 
@@ -86,8 +106,32 @@ def lines(kind: FileKind, format: ExportFormat, rows: Batch | Sequence[Item]) ->
             _times(rows.times, format),
         ]
     else:
-        names = ("id" if name == "item_id" else name for name in FIELDS["items"])
-        columns = [[cell(getattr(item, name)) for item in rows] for name in names]
+        columns = [_item_cells(rows, name, format) for name in FIELDS["items"]]
     line = ",".join("%s" if format == "csv" else f'"{name}":%s' for name in FIELDS[kind])
     line = f"{line}\n" if format == "csv" else f"{{{line}}}\n"
     return line * len(rows) % tuple(chain.from_iterable(zip(*columns, strict=True)))
+
+
+def list_header(query: ListQuery, format: ExportFormat) -> str:
+    names = ["user_id", "rank", "item_id", "title", "score", "predicted_rating", "source"]
+    names += ["because"] * query.explain
+    names += [f"properties.{name}" if name in names else name for name in query.properties]
+    return ",".join(map(_csv, names)) + "\n" if format == "csv" else ""
+
+
+def list_lines(user_id: str, entries: list[Entry], query: ListQuery, format: ExportFormat) -> str:
+    """A line for each entry in CSV, and one for the whole list in JSON Lines."""
+    if format == "jsonl":
+        return _json({"user_id": user_id, "items": entries}) + "\n"
+    user, rows = _csv(user_id), []
+    for rank, entry in enumerate(entries, query.offset + 1):
+        rating = "" if entry["predicted_rating"] is None else entry["predicted_rating"]
+        item = f"{_csv(entry['item_id'])},{_csv(entry['title'])}"
+        row = f"{user},{rank},{item},{entry['score']},{rating},{entry['source']}"
+        if query.explain:
+            row += f",{_csv(tuple(entry['because']))}"
+        for name in query.properties:
+            value = entry["properties"].get(name)
+            row += f",{_csv(tuple(value) if isinstance(value, list) else value)}"
+        rows.append(f"{row}\n")
+    return "".join(rows)

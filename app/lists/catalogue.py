@@ -1,19 +1,20 @@
 """The live catalogue in memory, and the one check of what may appear in a list."""
 
 from array import array
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from cachetools import FIFOCache
 
-from app.data.aliases import Ints, Longs, Mask
+from app.data.aliases import Doubles, Ints, Longs, Mask
 from app.data.feedback import History, shows_interest
 from app.data.items import CatalogueChanges, Item, moved_checksum
+from app.data.properties import from_json
+from app.lists.availability import Availability
+from app.lists.properties import PropertyIndex
+from app.lists.where import PUBLISHED_AT, TAGS, Where
 from app.lists.words import WordIndex
 
-_TAG_MASK_BYTES = 64 * 2**20  # for the masks of the tags that filters have used
 _ITEMS_INDEXED_AT_ONCE = 5000  # which bounds the memory for their words
 
 Seen = Literal["hide", "include", "only"]
@@ -25,6 +26,7 @@ class Filters(NamedTuple):
     exclude: Sequence[str] = ()
     candidates: Sequence[str] | None = None
     seen: Seen = "hide"
+    where: Where | None = None
 
 
 class Catalogue:
@@ -35,19 +37,24 @@ class Catalogue:
         self.ids: list[str] = []
         self.titles: list[str | None] = []
         self.tags: list[tuple[str, ...]] = []
+        self.properties: list[str | None] = []  # as JSON
         self.words = WordIndex()
+        self.index = PropertyIndex()
+        self._availability = Availability()
         self._text_hashes = array("q")
-        self._available = bytearray()
         self._deleted = bytearray()
         self._revisions = array("q")
-        self._tagged: defaultdict[str, set[int]] = defaultdict(set)
-        self._tag_masks: FIFOCache[str, Mask] = FIFOCache(_TAG_MASK_BYTES, len)
         self.revision = self.checksum = 0  # the database's, when this was last level with it
-        self.version = 0  # rises with each change
+        self._version = 0
         self.apply(items)
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def version(self) -> int:
+        """Rises with each change, and whenever an item's date passes."""
+        self._version += self._availability.follow_clock()
+        return self._version
 
     def leads_to(self, changes: CatalogueChanges) -> bool:
         """Whether this copy and the changes add up to the database's catalogue."""
@@ -63,24 +70,10 @@ class Catalogue:
 
     def apply(self, items: Iterable[Item]) -> Ints:
         """Takes changed items, new ones in key order. Gives the keys of those with new text."""
-        self.version += 1
+        self._version = self.version() + 1
         reworded = []
         for item in items:
-            if item.key == len(self):
-                self._revisions.append(0)
-                self._text_hashes.append(0)
-                self.titles.append(None)
-                self.tags.append(())
-                self._available.append(False)
-                self._deleted.append(False)
-                self.ids.append(item.id)
-                self.keys[item.id] = item.key
-            self.titles[item.key] = item.title
-            self._available[item.key] = item.available
-            self._deleted[item.key] = item.deleted
-            self._revisions[item.key] = item.revision
-            if item.tags != self.tags[item.key]:
-                self._retag(item.key, item.tags)
+            self._put(item)
             if self._text_hashes[item.key] != (text_hash := hash(item.text)):
                 self._text_hashes[item.key] = text_hash
                 reworded.append(item)
@@ -89,12 +82,10 @@ class Catalogue:
         return np.array([item.key for item in reworded], np.int32)
 
     def eligible(self, history: History, filters: Filters) -> Mask:
-        """Available items that pass the filters. What the user has dismissed never does."""
-        mask = np.frombuffer(bytearray(self._available), np.bool_)
-        for tag in filters.tags:
-            mask &= self.tag_mask(tag)
-        for tag in filters.exclude_tags:
-            mask &= ~self.tag_mask(tag)
+        """Items on offer now that pass the filters. What the user has dismissed never does."""
+        self.version()
+        mask = self._availability.is_listed[: len(self)].copy()
+        self._narrow(mask, filters)
         if filters.exclude:
             mask[self.keys_of(filters.exclude)] = False
         if filters.candidates is not None:
@@ -118,14 +109,21 @@ class Catalogue:
         return bool(self._deleted[key])
 
     def item(self, key: int) -> Item:
-        flags = bool(self._available[key]), self.is_deleted(key)
-        return Item(key, self.ids[key], self.titles[key], self.tags[key], *flags)
+        item = Item(key, self.ids[key], self.titles[key], self.tags[key])
+        item = item._replace(deleted=self.is_deleted(key), properties=self.properties[key])
+        return self._availability.described(item)
 
-    def with_tags(self, tags: Sequence[str]) -> Longs:
-        """The keys of the items that have all the tags and are not deleted."""
+    def publication_times(self) -> Doubles:
+        """Each item's `published_at`, or else its first appearance."""
+        return self.index.numbers(PUBLISHED_AT)[: len(self)]
+
+    def matching(self, where: Where) -> Mask:
+        return self.index.matching(where, len(self))
+
+    def search(self, filters: Filters) -> Longs:
+        """The keys of the items that pass the tags and `where`, and are not deleted."""
         mask = ~self.deleted()
-        for tag in tags:
-            mask &= self.tag_mask(tag)
+        self._narrow(mask, filters)
         return np.flatnonzero(mask)
 
     def with_title(self, text: str, keys: Longs) -> Longs:
@@ -138,22 +136,38 @@ class Catalogue:
     def keys_of(self, ids: Iterable[str]) -> Ints:
         return np.array([self.keys[id] for id in ids if id in self.keys], np.int32)
 
-    def tag_mask(self, tag: str) -> Mask:
-        """Not a copy, so it is only to be read."""
-        mask, size = self._tag_masks.get(tag), len(self.ids)
-        if mask is None or len(mask) < size:
-            mask = np.zeros(size + size // 16 + 1024, np.bool_)  # with room for new items
-            mask[list(self._tagged.get(tag, ()))] = True
-            self._tag_masks[tag] = mask
-        return mask[:size]
+    def _narrow(self, mask: Mask, filters: Filters) -> None:
+        for tag in filters.tags:
+            mask &= self.index.tagged([tag], len(self))
+        if filters.exclude_tags:
+            mask &= ~self.index.tagged(filters.exclude_tags, len(self))
+        if filters.where:
+            mask &= self.matching(filters.where)
 
-    def _retag(self, key: int, tags: tuple[str, ...]) -> None:
-        for tag in self.tags[key]:
-            self._tagged[tag].discard(key)
-        for tag in tags:
-            self._tagged[tag].add(key)
-        if self._tag_masks:
-            for tag in self.tags[key] + tags:
-                if (mask := self._tag_masks.get(tag)) is not None and key < len(mask):
-                    mask[key] = tag in tags
-        self.tags[key] = tags
+    def _put(self, item: Item) -> None:
+        key, is_new = item.key, item.key == len(self)
+        old_tags = None if is_new else self.tags[key]
+        old_time = None if is_new else int(self.index.numbers(PUBLISHED_AT)[key])
+        if is_new:
+            self._append(item.id)
+        self.index.change(key, TAGS, old_tags, item.tags)
+        self.index.change(key, PUBLISHED_AT, old_time, item.publication_time)
+        if item.properties != self.properties[key]:
+            old, new = from_json(self.properties[key]), from_json(item.properties)
+            for name in old.keys() | new.keys():
+                self.index.change(key, name, old.get(name), new.get(name))
+        self._availability.put(item)
+        self.titles[key], self.tags[key] = item.title, item.tags
+        self.properties[key] = item.properties
+        self._deleted[key], self._revisions[key] = item.deleted, item.revision
+
+    def _append(self, id: str) -> None:
+        """Another thread may be reading, so the catalogue's length grows only at the end."""
+        self._revisions.append(0)
+        self._text_hashes.append(0)
+        self._deleted.append(False)
+        self.titles.append(None)
+        self.tags.append(())
+        self.properties.append(None)
+        self.ids.append(id)
+        self.keys[id] = len(self) - 1

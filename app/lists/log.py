@@ -64,9 +64,18 @@ class Log:
         self.weights /= np.sqrt(np.mean(self.weights**2, dtype=np.float64)) or 1
 
     @cached_property
+    def squares(self) -> Floats:
+        """The diagonal of `XᵀX`."""
+        return np.bincount(self.summary.items, self.weights**2, self.item_count).astype(np.float32)
+
+    @cached_property
+    def inverse_lengths(self) -> Floats:
+        """What turns a product of two items into a shrunken cosine."""
+        return (self.squares + _FEW_USERS) ** -0.5
+
+    @cached_property
     def pairs(self) -> PairCounts:
-        summary, count = self.summary, self.item_count
-        squares = np.bincount(summary.items, self.weights**2, count).astype(np.float32)
+        summary, count, squares = self.summary, self.item_count, self.squares
         head_size = min(int(np.count_nonzero(squares)), _head_size(len(self.weights)))
         head = np.sort(np.argsort(-squares, kind="stable")[:head_size]).astype(np.int32)
         places = np.full(count, -1, np.int32)
@@ -83,14 +92,14 @@ class Log:
         gaps = np.arange(2 * MAX_ITEMS, dtype=np.float32)
         near_decay = (1 + gaps / _NEAR_REACH) ** -2
         next_decay = np.exp(-gaps[gaps <= 5 * _NEXT_REACH] / _NEXT_REACH)
-        closeness, shares = (squares + _FEW_USERS) ** -0.5, 4 * thread_count()
+        inverse_lengths, shares = self.inverse_lengths, 4 * thread_count()
 
         def count_share(share: int) -> None:
             _count_pairs(
                 np.arange(share, count, shares),
                 (by_item.indptr.astype(np.int64), users, entries),
                 (summary.starts, summary.items, self.weights, summary.ages, summary.moment_sizes),
-                (places, closeness, near_decay, next_decay),
+                (places, inverse_lengths, near_decay, next_decay),
                 (gram, linked[0], strengths[0], linked[1], strengths[1]),
             )
 
@@ -150,7 +159,7 @@ def _count_pairs(
     """Fills the rows of `sources`. `entries` leads from a row of `by_item` to one of `by_user`."""
     item_starts, users, entries = by_item
     user_starts, items, weights, ages, moment_sizes = by_user
-    places, closeness, near_decay, next_decay = terms
+    places, inverse_lengths, near_decay, next_decay = terms
     gram, near_items, near_weights, next_items, next_weights = results
     sums = np.zeros((len(places), 3), np.float32)  # shared users, nearness, and coming next
     met = np.empty(len(places) + 1, np.int32)
@@ -179,10 +188,10 @@ def _count_pairs(
         for item in met[:count]:
             if places[source] >= 0 and places[item] >= 0:
                 gram[places[source], places[item]] = sums[item, 0]
-            nearness = sums[item, 1] * closeness[source] * closeness[item]
+            nearness = sums[item, 1] * inverse_lengths[source] * inverse_lengths[item]
             if nearness > near_weights[source, -1] and item != source:
                 _insert(near_items[source], near_weights[source], item, nearness)
-            share = sums[item, 2] * closeness[source] ** 2
+            share = sums[item, 2] * inverse_lengths[source] ** 2
             if share > next_weights[source, -1]:
                 _insert(next_items[source], next_weights[source], item, share)
             sums[item, 0] = sums[item, 1] = sums[item, 2] = 0

@@ -1,4 +1,4 @@
-"""The four orders of a list: for a user or like an item, by relevance or by predicted rating."""
+"""The orders of a list for a user: by relevance, predicted rating, trend or age."""
 
 import time
 from collections.abc import Callable
@@ -8,22 +8,25 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from app.data.aliases import Floats, Ints, Mask
-from app.data.feedback import History, Kind
+from app.data.aliases import Doubles, Floats, Ints, Mask
+from app.data.feedback import History
 from app.lists.catalogue import Catalogue
 from app.lists.ranker import Candidates, Ranker
 from app.lists.signals.base import Request
 from app.lists.signals.content import Content
 from app.lists.signals.factors import Factors
-from app.lists.signals.links import Near, Next
+from app.lists.signals.links import Near, Next, link_strengths
+from app.lists.signals.trend import Trend, Trending
 from app.lists.taste import ALL, MAX_ITEMS, RECENT, UNLIKED
 from app.ratings.scorer import RatingScorer, UserFactors
 
-Source = Literal["personal", "similar", "tags", "trending", "repeat", "popular"]
+Source = Literal[
+    "personal", "similar", "tags", "trending", "repeat", "popular", "new", "together", "promoted"
+]
+Scores = Floats | Doubles
 
 MAX_REASONS = 3
-# The constants below, and the weights in `_similarity`, are guesses.
-WELL_KNOWN_SUPPORT = 20  # until this many users have had an item, its words stand in for feedback
+# The constants below are guesses.
 _VISIT_WEIGHTS = {"near_last": 3, "factors_last": 2, "content_last": 6}
 _DISLIKE_WEIGHTS = {"near_unliked": -2, "factors_unliked": -2, "content_unliked": -2}
 _FEW_LIKES = 2
@@ -32,6 +35,7 @@ _CROWD_WEIGHT, _MIN_CROWD = 2.5, 2.5  # the second is the column's value for abo
 # A column, a link or a likeness of words says something from these values up.
 _CLEAR_LINK, _STRONG_LINK, _CLEAR_LIKENESS, _REASON_LINK = 0.3, 0.7, 0.12, 0.1
 _TRENDING_FACTOR, _TRENDING_ERRORS = 2.0, 4.0
+_FADED_COUNT = 0.001  # below this count in the trend, popularity decides
 
 
 class Ranking(NamedTuple):
@@ -40,7 +44,7 @@ class Ranking(NamedTuple):
     `reasons` gives, for each item, the keys of the items that led to it.
     """
 
-    top: Callable[[int], tuple[Ints, Floats]]
+    top: Callable[[int], tuple[Ints, Scores]]
     sources: Callable[[Ints], list[Source]]
     reasons: Callable[[Ints], list[list[int]]]
 
@@ -51,29 +55,12 @@ def by_relevance(ranker: Ranker, request: Request, everything: bool, has_visit: 
     scores = ranker.blend.scores(candidates.columns)
     if not ranker.is_baseline:
         scores += _fixed_pushes(ranker, request, candidates.columns, has_visit)
+    by_factors = partial(ranker.signal(Factors).top, request.taste)
     return Ranking(
-        partial(_top, ranker, request, candidates.items, scores),
+        partial(candidates_first, candidates.items, scores, request.eligible, by_factors),
         partial(_relevance_sources, ranker, request, candidates),
         partial(_relevance_reasons, ranker, request),
     )
-
-
-def similar_by_relevance(ranker: Ranker, request: Request, item: int) -> Ranking:
-    """`request` is of someone who has only this item."""
-    ranker = ranker.for_similar_items
-    candidates = ranker.candidates(request)
-    by_feedback, by_words = _similarity(ranker, candidates, item)
-    scores = by_feedback + by_words + 0.02 * ranker.vectors.base[candidates.items]
-
-    def sources(items: Ints) -> list[Source]:
-        feedback, words = _values_of(items, candidates.items, np.array([by_feedback, by_words]))
-        return [
-            "popular" if max(pair) <= 0 else "similar" if pair[0] > pair[1] / 3 else "tags"
-            for pair in zip(feedback.tolist(), words.tolist(), strict=True)
-        ]
-
-    top = partial(_top, ranker, request, candidates.items, scores)
-    return Ranking(top, sources, lambda items: [[item]] * len(items))
 
 
 def by_rating(
@@ -96,23 +83,35 @@ def by_rating(
     return Ranking(top, sources, partial(_rating_reasons, scorer, history, catalogue))
 
 
-def similar_by_rating(scorer: RatingScorer, item: int, eligible: Mask) -> Ranking:
-    """By how much loving the item, instead of hating it, raises each predicted rating."""
-    vectors, scale = scorer.vectors, scorer.scale
-    loved, hated = (
-        scorer.fold_in(History.of([item], [Kind.RATING], [rating], [0])).vector
-        for rating in (scale.highest, scale.lowest)
-    )
-    query = scale.std * (loved - hated)
+def by_trend(ranker: Ranker, trend: Trend, eligible: Mask) -> Ranking:
+    """The most feedback of late, and where that runs out, the most popular."""
+    vectors, size = ranker.vectors, len(eligible)
+    counts = trend.all_counts(ranker.signal(Trending).half_life, size)
+    scores = counts + _FADED_COUNT * vectors.base[:size]
+    no_taste = np.zeros(vectors.factors.shape[1], np.float32)
 
     def sources(items: Ints) -> list[Source]:
-        pairs = zip(vectors.factors[items] @ query > 0, vectors.support[items], strict=True)
-        return [
-            "popular" if not raised else "similar" if count else "tags" for raised, count in pairs
-        ]
+        return ["trending" if count > _FADED_COUNT else "popular" for count in counts[items]]
 
-    top = partial(vectors.top, np.zeros_like(vectors.base), query, eligible)
-    return Ranking(top, sources, lambda items: [[item]] * len(items))
+    return Ranking(partial(vectors.top, scores, no_taste, eligible), sources, _no_reasons)
+
+
+def by_age(catalogue: Catalogue, eligible: Mask) -> Ranking:
+    """The latest to be published, and of those the last to be written. A score is a Unix time."""
+    keys = np.flatnonzero(eligible)[::-1]
+    seconds = catalogue.publication_times()[keys] / 1000
+
+    def top(n: int) -> tuple[Ints, Scores]:
+        oldest = np.partition(seconds, -n)[-n] if 0 < n < len(keys) else 0
+        places = np.flatnonzero(seconds >= oldest)
+        places = places[np.argsort(-seconds[places], kind="stable")[:n]]
+        return keys[places].astype(np.int32), seconds[places]
+
+    return Ranking(top, lambda items: ["new"] * len(items), _no_reasons)
+
+
+def _no_reasons(items: Ints) -> list[list[int]]:
+    return [[]] * len(items)
 
 
 def _fixed_pushes(ranker: Ranker, request: Request, columns: Floats, has_visit: bool) -> Floats:
@@ -143,10 +142,14 @@ def _fixed_pushes(ranker: Ranker, request: Request, columns: Floats, has_visit: 
     return pushes
 
 
-def _top(
-    ranker: Ranker, request: Request, items: Ints, scores: Floats, n: int
-) -> tuple[Ints, Floats]:
-    """The candidates, and after them all other eligible items, by factors and popularity.
+def candidates_first(
+    items: Ints,
+    scores: Floats,
+    eligible: Mask,
+    rest: Callable[[Mask, int], tuple[Ints, Scores]],
+    n: int,
+) -> tuple[Ints, Scores]:
+    """The best `n` of the candidates, and after them of the other eligible items, by `rest`.
 
     The candidates do not depend on `n`, so pages never overlap.
     """
@@ -154,35 +157,14 @@ def _top(
     order = np.argsort(-scores, kind="stable")[:n]
     if n <= len(items):
         return items[order], scores[order]
-    others = request.eligible.copy()
+    others = eligible.copy()
     others[items] = False
-    more, more_scores = ranker.signal(Factors).top(request.taste, others, n - len(items))
+    more, more_scores = rest(others, n - len(items))
     more_scores += (scores.min() if len(scores) else 0) - more_scores[:1].sum() - np.float32(0.001)
     return np.append(items[order], more), np.append(scores[order], more_scores)
 
 
-def _similarity(ranker: Ranker, candidates: Candidates, item: int) -> tuple[Floats, Floats]:
-    """The parts from feedback and from words. Words decide where an item is little known.
-
-    Users also share items that merely came out together, so feedback counts more where words agree.
-    """
-    near, ridge, factors, words = (
-        candidates.columns[ranker.column_numbers[name]]
-        for name in ("near_all", "ridge_all", "factors_all", "content_all")
-    )
-    support = ranker.vectors.support[candidates.items]
-    own_known = min(int(ranker.vectors.support[item]) / WELL_KNOWN_SUPPORT, 1) ** 0.5
-    known = np.minimum(np.sqrt(support / WELL_KNOWN_SUPPORT, dtype=np.float32), own_known)
-    # Links also lead to bestsellers, whose factors point elsewhere.
-    links = (near**2 + ridge * np.abs(ridge)) * np.maximum(factors, 0.1)
-    by_feedback = known * (links + 0.5 * factors) * (0.4 + words)
-    # A candidate that is new, or that few users chose, needs more than one shared word.
-    word_weights = np.where(support == 0, 3 * words, 2 * (1 - own_known) + known)
-    by_words = word_weights * words + (1 - known) * 0.1 * factors
-    return by_feedback, by_words.astype(np.float32)
-
-
-def _values_of(items: Ints, candidates: Ints, columns: Floats) -> Floats:
+def values_of(items: Ints, candidates: Ints, columns: Floats) -> Floats:
     """Zeros for the items that were no candidates."""
     if not len(candidates):
         return np.zeros((len(columns), len(items)), np.float32)
@@ -197,7 +179,7 @@ def _relevance_sources(
 ) -> list[Source]:
     if ranker.is_baseline:
         return ["popular"] * len(items)
-    columns = _values_of(items, *candidates)
+    columns = values_of(items, *candidates)
     links, words = (
         columns.take(rows, axis=0).max(axis=0).tolist() for rows in ranker.evidence_rows
     )
@@ -229,9 +211,8 @@ def _relevance_reasons(ranker: Ranker, request: Request, listed: Ints) -> list[l
     taste, catalogue = request.taste, request.catalogue
     is_liked = (taste.likings > 0) & (taste.weights[:, UNLIKED] == 0)
     own, weights = taste.items[is_liked], taste.weights[is_liked]
-    links = np.maximum(
-        *(ranker.signal(kind).strengths(own, listed, len(catalogue)) for kind in (Near, Next))
-    )
+    matrices = ranker.signal(Near).matrix, ranker.signal(Next).matrix
+    links = np.maximum(*(link_strengths(one, own, listed, len(catalogue)) for one in matrices))
     content = ranker.signal(Content)
     words = np.array([content.likeness(item, own, catalogue) for item in listed.tolist()], ndmin=2)
     words = words.reshape(links.shape)
@@ -262,7 +243,10 @@ def _top_reasons(shares: Floats, own: Ints, listed: Ints, catalogue: Catalogue) 
 
     A deleted item is no reason, and no item is its own.
     """
-    shares = shares * (~catalogue.deleted()[own] & (own != listed[:, None]))
+    return strongest_reasons(shares * (~catalogue.deleted()[own] & (own != listed[:, None])), own)
+
+
+def strongest_reasons(shares: Floats, own: Ints) -> list[list[int]]:
     largest = np.argsort(-shares)[:, :MAX_REASONS]
     counts = np.count_nonzero(shares > 0, axis=1).tolist()
     return [keys[:count] for keys, count in zip(own[largest].tolist(), counts, strict=True)]

@@ -1,28 +1,32 @@
 """Predictions and lists from a snapshot and a history: for users, visitors and evaluation.
 
-Every list takes the same steps: find the eligible items, rank them, cut the page, and explain it.
+Every list takes the same steps: find the eligible items, rank them, adjust the order, cut the
+page, and explain it.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from cachetools import FIFOCache
 
-from app.data.aliases import Floats, Ints, Mask, Seconds
+from app.data.aliases import Ints, Mask, Seconds
 from app.data.batch import DAY_SECONDS
 from app.data.feedback import NO_HISTORY, History, Kind
 from app.data.items import Item
+from app.lists.adjust import diversified, rotated, with_promotion
+from app.lists.baskets import partners
 from app.lists.catalogue import Catalogue, Filters
-from app.lists.rankings import (
+from app.lists.query import Listing, ListQuery, RankBy
+from app.lists.rankings import Ranking, by_age, by_rating, by_relevance, by_trend
+from app.lists.related import (
     WELL_KNOWN_SUPPORT,
-    Ranking,
-    Source,
-    by_rating,
-    by_relevance,
+    by_baskets,
+    likeness,
     similar_by_rating,
     similar_by_relevance,
 )
@@ -34,30 +38,12 @@ from app.ratings.scorer import UNKNOWN_ITEM, Estimates, RatingScorer, UserFactor
 from app.ratings.vectors import ItemVectors
 
 Basis = Literal["personal", "item", "user", "global"]
-RankBy = Literal["relevance", "rating"]
+CartBasis = Literal["baskets", "similar", "popular"]
 
 # A history longer than this gets its taste at once, while it is being folded in off the event loop.
 LONG_HISTORY = 2000
 _REMEMBERED_SIMILAR_LISTS, _MAX_REMEMBERED_ITEMS = 8000, 30
-_WITH_REASONS = ("personal", "similar", "tags")
-
-
-class ListQuery(NamedTuple):
-    n: int = 10
-    offset: int = 0
-    filters: Filters = Filters()
-    rank_by: RankBy = "relevance"
-    explain: bool = False
-
-
-class Listing(NamedTuple):
-    """Columns of a list, best first. `because` holds item keys."""
-
-    items: Ints
-    scores: Floats
-    predicted_ratings: Floats | None
-    sources: list[Source]
-    because: list[list[int]] | None
+_WITH_REASONS = ("personal", "similar", "tags", "together")
 
 
 class _Remembered(NamedTuple):
@@ -93,10 +79,11 @@ class Recommender:
     ) -> None:
         self.ratings = snapshot.ratings
         self.ranker = snapshot.ranker
+        self.baskets = snapshot.baskets
         self.catalogue = catalogue
         self.trend = Trend() if trend is None else trend
         self.generation = object()
-        self._similar_lists = FIFOCache[int, _Remembered | None](_REMEMBERED_SIMILAR_LISTS)
+        self._similar_lists = FIFOCache[int, _Remembered](_REMEMBERED_SIMILAR_LISTS)
         self.item_count = len(catalogue)
         self._update_vectors(np.arange(self.item_count, dtype=np.int32))
         self.unknown_user = self.profile(NO_HISTORY)
@@ -202,21 +189,6 @@ class Recommender:
         profile.last_list = _Remembered(conditions, listing) if _is_small(query) else None
         return listing
 
-    def similar(self, item: int, query: ListQuery) -> Listing:
-        """Items like this one, which may be `UNKNOWN_ITEM`."""
-        if item == UNKNOWN_ITEM:
-            return self.recommend(self.unknown_user, query)
-        conditions, last = self._conditions(query), self._similar_lists.get(item)
-        if last and last.conditions == conditions:
-            return last.listing
-        listing = self._similar(item, query)
-        self._similar_lists[item] = _Remembered(conditions, listing) if _is_small(query) else None
-        return listing
-
-    def _conditions(self, query: ListQuery) -> tuple[object, ...]:
-        """A predicted rating may change with the day."""
-        return query, self.generation, self.catalogue.version, time.time() // DAY_SECONDS
-
     def recommend_among(
         self, profile: Profile, query: ListQuery, among: Mask | None = None
     ) -> Listing:
@@ -224,34 +196,72 @@ class Recommender:
         eligible = self._eligible(profile.history, query.filters)
         if among is not None:
             eligible &= among
+        return self._list(partial(self._for_user, profile, query), eligible, profile, query)
+
+    def similar(self, item: int, query: ListQuery, viewer: Profile | None = None) -> Listing:
+        """Items like this one, which may be `UNKNOWN_ITEM`, less what the viewer has seen."""
+        if item == UNKNOWN_ITEM and viewer is None:
+            return self.recommend(self.unknown_user, query)
+        given = np.array([] if item == UNKNOWN_ITEM else [item], np.int32)
+        if viewer or query.rank_by == "trending" or not _is_small(query):
+            return self._similar(given, query, viewer or self.unknown_user)
+        conditions, last = self._conditions(query), self._similar_lists.get(item)
+        if not (last and last.conditions == conditions):
+            last = _Remembered(conditions, self._similar(given, query, self.unknown_user))
+            self._similar_lists[item] = last
+        return last.listing
+
+    def bought_together(
+        self, cart: Ints, query: ListQuery, viewer: Profile
+    ) -> tuple[Listing, CartBasis]:
+        """Where no basket links the cart to an eligible item, the list is of similar items."""
+        eligible = self._eligible(viewer.history, query.filters)
+        eligible[cart] = False
+        if not len(partners(self.baskets, cart, eligible)[0]):
+            return self._similar(cart, query, viewer), "similar" if len(cart) else "popular"
+
+        def similar_to(items: Ints, among: Mask) -> Ranking:
+            request = self.request(self._owner_of(items if len(items) else cart), among)
+            return similar_by_relevance(self.ranker, request, unlike=cart)
+
+        rank = partial(by_baskets, self.baskets, cart, similar_to)
+        return self._list(rank, eligible, viewer, query), "baskets"
+
+    def _similar(self, items: Ints, query: ListQuery, viewer: Profile) -> Listing:
+        eligible = self._eligible(viewer.history, query.filters)
+        eligible[items] = False
+        return self._list(partial(self._for_items, items, query), eligible, viewer, query)
+
+    def _for_user(self, profile: Profile, query: ListQuery, eligible: Mask) -> Ranking:
+        if query.rank_by == "trending":
+            return by_trend(self.ranker, self.trend, eligible)
+        if query.rank_by == "newest":
+            return by_age(self.catalogue, eligible)
         if query.rank_by == "rating" and self.ratings and profile.user_factors:
             user = profile.history, profile.user_factors
-            ranking = by_rating(self.ratings, *user, self.catalogue, eligible)
-        else:
-            request = self.request(profile, eligible)
-            has_candidates = query.filters.candidates is not None
-            ranking = by_relevance(self.ranker, request, has_candidates, profile.has_visit)
-        return self._page(ranking, profile, query)
+            return by_rating(self.ratings, *user, self.catalogue, eligible)
+        request = self.request(profile, eligible)
+        has_candidates = query.filters.candidates is not None
+        return by_relevance(self.ranker, request, has_candidates, profile.has_visit)
 
-    def _similar(self, item: int, query: ListQuery) -> Listing:
-        eligible = self._eligible(NO_HISTORY, query.filters)
-        eligible[item] = False
-        scorer = self.ratings if query.rank_by == "rating" else None
+    def _for_items(self, items: Ints, query: ListQuery, eligible: Mask) -> Ranking:
+        if not len(items) or query.rank_by in ("trending", "newest"):
+            return self._for_user(self.unknown_user, query, eligible)
+        scorer, item = self.ratings if query.rank_by == "rating" else None, int(items[0])
         if scorer and scorer.has_factors and scorer.vectors.support[item] >= WELL_KNOWN_SUPPORT:
-            ranking = similar_by_rating(scorer, item, eligible)
-        else:
-            owner = Profile(History.of([item], [Kind.PURCHASE], [0], [0]), None, self.generation)
-            ranking = similar_by_relevance(self.ranker, self.request(owner, eligible), item)
-        return self._page(ranking, self.unknown_user, query)
+            return similar_by_rating(scorer, item, eligible)
+        return similar_by_relevance(self.ranker, self.request(self._owner_of(items), eligible))
 
-    def _taste(self, history: History) -> Taste:
-        return taste_of(history, self.ranker.grading, self.item_count)
+    def _list(
+        self, rank: Callable[[Mask], Ranking], eligible: Mask, profile: Profile, query: ListQuery
+    ) -> Listing:
+        """Ranks, adjusts, cuts the page, and explains it. Ratings are predicted for `profile`."""
+        ranking = self._varied(rank(eligible), query)
+        if query.promote:
+            matching = eligible & self.catalogue.matching(query.promote.where)[: self.item_count]
+            offered = self._varied(rank(matching), query)
+            ranking = with_promotion(ranking, offered, query.promote.share)
 
-    def _eligible(self, history: History, filters: Filters) -> Mask:
-        return self.catalogue.eligible(history, filters)[: self.item_count]
-
-    def _page(self, ranking: Ranking, profile: Profile, query: ListQuery) -> Listing:
-        """Cuts the page, and explains it."""
         items, scores = ranking.top(min(query.offset + query.n, self.item_count))
         items, scores = items[query.offset :], scores[query.offset :]
         sources, because = ranking.sources(items), None
@@ -263,10 +273,38 @@ class Recommender:
         ratings = estimates.ratings if estimates else None
         return Listing(items, scores, ratings, sources, because)
 
+    def _varied(self, ranking: Ranking, query: ListQuery) -> Ranking:
+        if query.rotate:
+            ranking = rotated(ranking, query.rotate)
+        if query.diversity:
+            ranking = diversified(
+                ranking, query.diversity, partial(likeness, self.ranker, self.catalogue)
+            )
+        return ranking
+
+    def _conditions(self, query: ListQuery) -> tuple[object, ...]:
+        """A predicted rating may change with the day."""
+        return query, self.generation, self.catalogue.version(), time.time() // DAY_SECONDS
+
+    def _owner_of(self, items: Ints) -> Profile:
+        """Someone who has bought these items, and nothing else."""
+        zeros = np.zeros(len(items))
+        return Profile(
+            History.of(items, zeros + Kind.PURCHASE, zeros, zeros), None, self.generation
+        )
+
+    def _taste(self, history: History) -> Taste:
+        return taste_of(history, self.ranker.grading, self.item_count)
+
+    def _eligible(self, history: History, filters: Filters) -> Mask:
+        return self.catalogue.eligible(history, filters)[: self.item_count]
+
 
 def _is_small(query: ListQuery) -> bool:
+    """Whether the list and its query are sure to take little memory."""
     filters = query.filters
-    return query.n <= _MAX_REMEMBERED_ITEMS and not filters.exclude and not filters.candidates
+    is_open_ended = filters.exclude or filters.candidates or filters.where or query.promote
+    return query.n <= _MAX_REMEMBERED_ITEMS and not is_open_ended
 
 
 def compile_kernels(snapshot: Snapshot) -> None:
@@ -277,4 +315,4 @@ def compile_kernels(snapshot: Snapshot) -> None:
     profile = recommender.profile(History.of([0], [Kind.RATING], [1], [1]))
     for rank_by in get_args(RankBy):
         recommender.recommend(profile, ListQuery(rank_by=rank_by, explain=True))
-        recommender.similar(0, ListQuery(rank_by=rank_by, explain=True))
+        recommender.similar(0, ListQuery(rank_by=rank_by, explain=True, diversity=1))

@@ -15,13 +15,14 @@ from app.ratings.drift import DriftingScorer
 from app.ratings.scorer import Calibration, ProjectingScorer, RatingScorer, Standardisation
 from app.ratings.vectors import ItemVectors
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclasses.dataclass
 class Snapshot:
     ratings: RatingScorer | None  # None when the data holds only events
     ranker: Ranker
+    baskets: Matrix = Matrix()  # noqa: RUF009 (it is immutable)
 
     def write(self, file: IO[bytes]) -> None:
         """An `.npz` file: the arrays, and a JSON outline that says where each belongs."""

@@ -12,6 +12,7 @@ import scipy
 from app.data.aliases import Floats, Ints, Longs, Mask
 from app.data.items import Item
 from app.kernels.jit import kernel
+from app.lists.arrays import with_room
 
 # Thai, Lao, Burmese, Khmer, kana and Chinese have no spaces. Pairs of characters stand for words.
 _SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
@@ -109,7 +110,8 @@ class WordIndex:
     def _append(self, keys: Ints, lengths: Longs, words: Ints, weights: Floats) -> None:
         end, word_count = self._size + len(words), len(self.vocabulary)
         needed = int(keys.max(initial=-1)) + 1, end, end, end, end, word_count, word_count
-        self.entries = Entries(*map(_with_room, self.entries, needed))
+        arrays: Sequence[Any] = self.entries
+        self.entries = Entries(*map(with_room, arrays, needed))
         _chain(*self.entries, self._size, keys, lengths, words, weights)
         self._size, self.version = end, self.version + 1
 
@@ -126,14 +128,6 @@ def _entries_of(spans: Longs) -> tuple[Longs, Longs]:
     """Each span's length, and all their entries in order."""
     lengths = spans[:, 1] - spans[:, 0]
     return lengths, np.repeat(spans[:, 1] - lengths.cumsum(), lengths) + np.arange(lengths.sum())
-
-
-def _with_room(array: Any, rows: int) -> Any:
-    if len(array) >= rows:
-        return array
-    larger = np.zeros((rows + rows // 4, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
 
 
 @kernel

@@ -1,12 +1,16 @@
-"""Running a heavy job in a process of its own, which slows no request and contains its crashes."""
+"""Running heavy jobs in processes of their own, which slow no request and contain any crash."""
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -17,9 +21,15 @@ from app.data.errors import PredilectError
 from app.service.process import collect_less_often
 
 Result = TypeVar("Result")
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
 
 START_METHOD = "spawn"  # threads and connections do not survive a fork
 _NICENESS = 10  # so that requests get the CPU first
+# A pool's workers only compute, so they can share memory through a fork, where that is safe.
+POOL_START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+
+_shared: Any = None  # in a pool's worker
 
 
 async def run_in_child(
@@ -50,13 +60,46 @@ async def run_in_child(
         await asyncio.to_thread(child.join)
 
 
-def _main(outbox: Connection, job: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+def map_in_processes(
+    work: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task], processes: int
+) -> Iterator[Result]:
+    """`work(shared, task)` for each task, in order. Only a few tasks are in memory at a time."""
+    if processes <= 1:
+        yield from (work(shared, task) for task in tasks)
+        return
+    gc.freeze()  # or a worker's first collection would copy every object's page
+    multiprocessing.current_process().daemon = False  # which may not have children
+    context = multiprocessing.get_context(POOL_START_METHOD)
+    with ProcessPoolExecutor(processes, context, _start_worker, (shared,)) as pool:
+        waiting: deque[Future[Result]] = deque()
+        for task in tasks:
+            waiting.append(pool.submit(_work_on, work, task))
+            if len(waiting) > 2 * processes:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+
+def _start_worker(shared: object) -> None:
+    global _shared
+    _shared = shared
+    _stay_in_the_background()
+
+
+def _work_on(work: Callable[[Any, Task], Result], task: Task) -> Result:
+    return work(_shared, task)
+
+
+def _stay_in_the_background() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     collect_less_often()
     os.nice(_NICENESS)
     with suppress(OSError):  # where memory runs out, Linux should end this process, not the server
         Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _main(outbox: Connection, job: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    _stay_in_the_background()
     try:
         result = job(*arguments, lambda *report: outbox.send(("progress", report)))
         outbox.send(("result", result))

@@ -4,6 +4,7 @@
 |--------------------|----------------------------------------|-------------------------------|
 | The catalogue      | Its revision is not the database's     | Before the request is served  |
 | A user's profile   | The user's revision or the model moved | Before the request is served  |
+| Removed users      | Any were erased, merged or expired     | Afterwards, or at an outage   |
 | The trend          | Anything was written                   | Before the request is served  |
 | The trend, whole   | Feedback was deleted                   | Before; if large, afterwards  |
 | The model          | Another version is active              | In the background             |
@@ -29,20 +30,21 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from cachetools import FIFOCache
 
-from app.data.errors import BadSnapshot, NotFound, Unavailable
-from app.data.feedback import DEFAULT_SCALE, NO_HISTORY, History
-from app.data.items import Item, Totals
+from app.data.errors import Unavailable
+from app.data.feedback import NO_HISTORY, History
+from app.data.items import Item
 from app.lists.catalogue import Catalogue
-from app.lists.fallback import empty_snapshot, fallback_snapshot
-from app.lists.recommender import Profile, Recommender, compile_kernels
+from app.lists.fallback import empty_snapshot
+from app.lists.recommender import Profile, Recommender
 from app.lists.signals.trend import Trend
 from app.service import metrics
 from app.service.async_store import AsyncStore, Batcher
+from app.service.loading import Model, load_active, load_everything, with_fallback
 from app.store import items, versions
 from app.store.database import Store
 from app.store.histories import read_histories
 from app.store.recent import RecentRows, read_recent
-from app.store.state import read_scale
+from app.store.removal import read_removed
 from app.store.users import Revisions, User, look_up
 from app.store.versions import VersionId
 
@@ -75,15 +77,6 @@ class View(NamedTuple):
     degraded: bool
 
 
-class _Model(NamedTuple):
-    """A fallback made from the items' totals fills in for the parts that no version provides."""
-
-    recommender: Recommender
-    version: VersionId | None = None
-    has_trained_ratings: bool = False
-    fallback_revision: int | None = None
-
-
 @dataclass
 class _TrendCopy:
     """The counters are the database's, as of the last read, which began at `read_at`."""
@@ -105,11 +98,11 @@ class Freshness:
         self._store = store
         self._lookups = Batcher(store, _look_up, _MAX_WAITING_USERS, _MAX_INLINE_USERS)
         self._profiles = ProfileCache(store)
-        self._model = _Model(Recommender(empty_snapshot(), Catalogue()))
+        self._model = Model(Recommender(empty_snapshot(), Catalogue()))
         self._recent = Batcher(store, _read_recent, _MAX_WAITING_USERS, _MAX_INLINE_USERS)
         self._trend = _TrendCopy(Trend())
         self._is_loaded = False
-        self._erasures = 0
+        self._removals_seen = self._removals_forgotten = 0
 
         # Held to change the catalogue, or to swap in a recommender that follows it.
         self._catalogue_lock = asyncio.Lock()
@@ -127,7 +120,7 @@ class Freshness:
         """Reflects every write that was acknowledged before the call, in any process."""
         with suppress(Unavailable):
             revisions, users = await self._lookups.submit(user_ids, len(user_ids))
-            self._forget_erased(revisions)
+            self._removals_seen = revisions.user_removals
             if revisions.catalogue_revision != self._catalogue.revision:
                 await self._update_catalogue()
             if self._fallback_is_outdated(revisions) and self._fallback_cannot_wait(revisions):
@@ -138,6 +131,8 @@ class Freshness:
             model = self._model
             profiles = await self._profiles.current(model.recommender, user_ids, users)
             return View(model.recommender, _number(model.version), profiles, degraded=False)
+        if self._removals_seen != self._removals_forgotten:
+            self._forget(self._removals_seen, user_keys=None)
         model = self._model
         profiles = await self._profiles.last_known(model.recommender, user_ids)
         return View(model.recommender, _number(model.version), profiles, degraded=True)
@@ -145,14 +140,16 @@ class Freshness:
     async def refresh(self) -> int | None:
         """Brings every copy up to date, and gives the version that is then served."""
         revisions, _ = await self._lookups.submit((), 0)
-        self._forget_erased(revisions)
+        self._removals_seen = revisions.user_removals
+        if self._removals_seen != self._removals_forgotten:
+            self._forget(*await self._store.call(read_removed, self._removals_forgotten))
         if not self._is_loaded or revisions.catalogue_revision != self._catalogue.revision:
             await self._update_catalogue()
         has_rested = time.monotonic() > self._trend.loaded_at + _TREND_RELOAD_SECONDS
         await self._update_trend(revisions, may_reload=has_rested)
         async with self._version_lock:
             while await self._store.call(versions.read_active) != self._model.version:
-                load = partial(self._load_active, self._catalogue)
+                load = partial(load_active, self._store.blocking, self._catalogue)
                 await self._swap_in(partial(self._in_version_thread, load))
         if self._fallback_is_outdated(revisions):
             await self._update_fallback(revisions)
@@ -162,11 +159,10 @@ class Freshness:
     def _catalogue(self) -> Catalogue:
         return self._model.recommender.catalogue
 
-    def _forget_erased(self, revisions: Revisions) -> None:
-        """Otherwise an erased user would stay in memory, and be served during an outage."""
-        if revisions.erasures != self._erasures:
-            self._erasures = revisions.erasures
-            self._profiles.clear()
+    def _forget(self, removals: int, user_keys: set[int] | None) -> None:
+        """Otherwise a removed user would stay in memory, and be served during an outage."""
+        self._profiles.forget(user_keys)
+        self._removals_forgotten = removals
 
     async def _update_trend(self, revisions: Revisions, may_reload: bool) -> None:
         """Rows are added one by one, but taking any out means loading all again."""
@@ -204,9 +200,11 @@ class Freshness:
             began = time.monotonic()
             if not (self._is_loaded and await self._apply_changes()):
                 trend = await self._in_version_thread(partial(_load_trend, self._store.blocking))
-                self._model = await self._in_version_thread(self._load_everything)
+                self._model = await self._in_version_thread(
+                    partial(load_everything, self._store.blocking)
+                )
                 self._use_trend(trend)
-                self._profiles.clear()
+                self._profiles.forget()
                 self._is_loaded = True
             self._catalogue_read_at = began
 
@@ -226,7 +224,7 @@ class Freshness:
         catalogue.revision, catalogue.checksum = changes.revision, changes.checksum
         return True
 
-    async def _swap_in(self, build: Callable[[], Awaitable[_Model]]) -> None:
+    async def _swap_in(self, build: Callable[[], Awaitable[Model]]) -> None:
         """Builds a model while the catalogue goes on changing, then catches it up and serves it."""
         before, revision = self._model, self._catalogue.revision
         model = await build()
@@ -262,7 +260,7 @@ class Freshness:
         async with self._fallback_lock:
             if self._fallback_read_at < asked_at and self._fallback_is_outdated(revisions):
                 began = time.monotonic()
-                build = partial(_with_fallback, self._store.blocking, self._model)
+                build = partial(with_fallback, self._store.blocking, self._model)
                 await self._swap_in(partial(self._store.run, self._fallback_thread, build))
                 self._fallback_read_at = began
 
@@ -270,49 +268,12 @@ class Freshness:
         """With no time limit, since a first start compiles the kernels."""
         return await asyncio.get_running_loop().run_in_executor(self._version_thread, load)
 
-    def _load_everything(self) -> _Model:
-        changes = items.changed_items(self._store.blocking, since=0)
-        catalogue = Catalogue(changes.items)
-        catalogue.revision, catalogue.checksum = changes.revision, changes.checksum
-        compile_kernels(fallback_snapshot(Totals(*np.ones((3, 3))), DEFAULT_SCALE))
-        return self._load_active(catalogue)
-
-    def _load_active(self, catalogue: Catalogue) -> _Model:
-        """A version that cannot be read is set aside, which makes the last good one active."""
-        store = self._store.blocking
-        while version := versions.read_active(store):
-            try:
-                snapshot = versions.load(store, version.number)
-            except (BadSnapshot, NotFound) as error:
-                log.error("Version %d cannot be served. %s", version.number, error.detail)
-                versions.reject(store, version.number, error.detail)
-            else:
-                compile_kernels(snapshot)
-                recommender = Recommender(snapshot, catalogue)
-                log.info("Serving version %d", version.number)
-                return _Model(recommender, version, snapshot.ratings is not None)
-        return _with_fallback(store, _Model(Recommender(empty_snapshot(), catalogue)))
-
 
 def _in_steps(changed: list[Item]) -> Iterator[list[Item]]:
     sizes = np.cumsum([_CHARACTERS_PER_ITEM + len(item.description or "") for item in changed])
     steps = (sizes // (_ITEMS_PER_STEP * _CHARACTERS_PER_ITEM)).tolist()
     for _, pairs in groupby(zip(steps, changed, strict=True), itemgetter(0)):
         yield [item for _, item in pairs]
-
-
-def _with_fallback(store: Store, model: _Model) -> _Model:
-    """Items' mean ratings stand in for a rating model, and before any version for lists too."""
-    revisions, _ = look_up(store, [])
-    totals = items.read_totals(store)
-    scale = read_scale(store) or DEFAULT_SCALE
-    fallback = fallback_snapshot(totals, scale)
-    recommender = model.recommender
-    if model.version is None:
-        recommender = Recommender(fallback, recommender.catalogue)
-    elif fallback.ratings:
-        recommender = recommender.with_ratings(fallback.ratings)
-    return model._replace(recommender=recommender, fallback_revision=revisions.revision)
 
 
 def _load_trend(store: Store) -> _TrendCopy:
@@ -340,7 +301,7 @@ def _look_up(
 
 
 class _Cached(NamedTuple):
-    user_revision: int
+    user: User
     profile: Profile
 
 
@@ -351,16 +312,22 @@ class ProfileCache:
         self._short_reads = Batcher(store, _read, _MAX_WAITING_ROWS, _MAX_INLINE_ROWS)
         self._long_reads = Batcher(store, _read, _MAX_WAITING_ROWS)
         self._entries: FIFOCache[str, _Cached] = FIFOCache(CACHE_BYTES, _size)
+        self._forgettings = 0  # a read that one has overtaken keeps nothing, so brings nobody back
 
-    def clear(self) -> None:
-        """A read that is under way adds to the old entries, so it brings nobody back."""
-        self._entries = FIFOCache(CACHE_BYTES, _size)
+    def forget(self, user_keys: set[int] | None = None) -> None:
+        """These users, or else all."""
+        self._forgettings += 1
+        if user_keys is None:
+            self._entries = FIFOCache(CACHE_BYTES, _size)
+            return
+        for id in [id for id, entry in self._entries.items() if entry.user.key in user_keys]:
+            del self._entries[id]
 
     async def current(
         self, recommender: Recommender, user_ids: Sequence[str], users: dict[str, User]
     ) -> list[Profile]:
         """A profile for each id. `users` has the ids that exist, with their present revisions."""
-        entries = self._entries
+        entries, forgettings = self._entries, self._forgettings
         profiles: dict[str, Profile] = {}
         to_fold: dict[str, History] = {}
         to_read: dict[str, User] = {}
@@ -368,7 +335,7 @@ class ProfileCache:
             if (user := users.get(id)) is None:
                 continue
             entry = entries.get(id)
-            if entry is None or entry.user_revision != user.revision:
+            if entry is None or entry.user.revision != user.revision:
                 to_read[id] = user
             elif entry.profile.generation is not recommender.generation:
                 to_fold[id] = entry.profile.history
@@ -384,8 +351,8 @@ class ProfileCache:
             folded = await fold(recommender, list(to_fold.values()))
             for id, profile in zip(to_fold, folded, strict=True):
                 profiles[id] = profile
-                entry = _Cached(users[id].revision, profile)
-                if _size(entry) < CACHE_BYTES:
+                entry = _Cached(users[id], profile)
+                if _size(entry) < CACHE_BYTES and forgettings == self._forgettings:
                     entries[id] = entry
         return [profiles.get(id, recommender.unknown_user) for id in user_ids]
 

@@ -1,31 +1,37 @@
 """Ratings, events and items: writing, reading back, deleting, importing and exporting them."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import suppress
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from app.data.batch import Batch, FeedbackRow
+from app.data.batch import DAY_SECONDS, Batch, FeedbackRow
 from app.data.errors import InvalidInput, NotFound, Problem, Unavailable
 from app.data.feedback import DEFAULT_SCALE, Kind
+from app.data.fields import now_ms
 from app.data.items import Item, ItemUpdate
-from app.files.options import ExportFormat, FileKind, ReadOptions, Summary
+from app.files.options import ExportFormat, ReadOptions, Summary
 from app.service import metrics
 from app.service.async_store import AsyncStore, Batcher
 from app.service.child import run_in_child
-from app.service.transfer import export_file, import_file
+from app.service.transfer import Export, export_file, import_file
 from app.store.database import Store
-from app.store.feedback import delete_feedback, erase_user, write_feedback
+from app.store.feedback import delete_feedback, write_feedback
 from app.store.histories import list_feedback
 from app.store.items import read_descriptions, read_item, write_items
+from app.store.removal import erase_user, expire_views, merge_user
 from app.store.state import read_scale
 
 MAX_QUEUED_ROWS = 200_000
 MAX_UNPACKED_BYTES = 4 * 2**30
 _PIECE_BYTES = 2**18
 _POLL_SECONDS = 0.02  # for more of an export to be written
+# Expiry pauses for this many times as long as it has worked: after each step, and after each pass.
+_STEP_PAUSE, _PASS_PAUSE = 3, 50
+_MIN_PASS_PAUSE_SECONDS, _MAX_PASS_PAUSE_SECONDS = 2, 3600
 
 
 class Records:
@@ -47,6 +53,8 @@ class Records:
 
     async def write_items(self, updates: Sequence[ItemUpdate]) -> int:
         stored = await self._item_commits.submit(updates, len(updates))
+        if isinstance(stored, InvalidInput):
+            raise stored
         metrics.ROWS_WRITTEN.inc(stored)
         return stored
 
@@ -60,6 +68,20 @@ class Records:
 
     async def erase_user(self, user_id: str) -> None:
         await self._store.call(erase_user, user_id)
+
+    async def merge_user(self, user_id: str, visitor_id: str) -> int:
+        return await self._store.call(merge_user, user_id, visitor_id)
+
+    async def expire_views(self, days: float) -> None:
+        """One pass over all users, and the pause after it."""
+        before_ms, began = round(max(now_ms() - 1000 * DAY_SECONDS * days, 0)), time.monotonic()
+        next_user: int | None = 0
+        while next_user is not None:
+            step_began = time.monotonic()
+            next_user = await self._store.call(expire_views, before_ms, next_user)
+            await asyncio.sleep(_STEP_PAUSE * (time.monotonic() - step_began))
+        pause = _PASS_PAUSE * (time.monotonic() - began)
+        await asyncio.sleep(min(max(pause, _MIN_PASS_PAUSE_SECONDS), _MAX_PASS_PAUSE_SECONDS))
 
     async def item(self, item_id: str) -> tuple[Item, int, float]:
         """With the number and the sum of its ratings."""
@@ -85,7 +107,7 @@ class Records:
         metrics.ROWS_WRITTEN.inc(summary.stored)
         return summary
 
-    async def export(self, kind: FileKind, format: ExportFormat) -> AsyncGenerator[bytes]:
+    async def export(self, what: Export, format: ExportFormat) -> AsyncGenerator[bytes]:
         """Follows a file as a child writes it, so a slow client keeps no transaction open.
 
         The first piece is empty, and says that the export is under way.
@@ -93,7 +115,7 @@ class Records:
 
         async def write(path: Path) -> None:
             async with self._children:
-                await run_in_child(export_file, self._store.blocking, kind, format, path)
+                await run_in_child(export_file, self._store.blocking, what, format, path)
 
         with NamedTemporaryFile(prefix="predilect-") as file:
             writing = asyncio.create_task(write(Path(file.name)))
@@ -146,6 +168,12 @@ def _commit(store: Store, requests: list[Sequence[FeedbackRow]]) -> list[int]:
     return [sum(stored[start:end]) for start, end in pairwise([0, *accumulate(map(len, requests))])]
 
 
-def _commit_items(store: Store, requests: list[Sequence[ItemUpdate]]) -> list[int]:
-    stored = write_items(store, list(chain.from_iterable(requests)))
+def _commit_items(store: Store, requests: list[Sequence[ItemUpdate]]) -> list[int | InvalidInput]:
+    """A request past a limit on properties fails alone, not with those that share its commit."""
+    try:
+        stored = write_items(store, list(chain.from_iterable(requests)))
+    except InvalidInput as error:
+        if len(requests) == 1:
+            return [error]
+        return [result for updates in requests for result in _commit_items(store, [updates])]
     return [len(stored & {update["item_id"] for update in updates}) for updates in requests]

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from app.data.errors import BadSnapshot, Unavailable
 from app.service.async_store import AsyncStore
@@ -16,7 +17,7 @@ from app.service.records import Records
 from app.service.serving import Serving
 from app.service.trainer import Trainer
 from app.settings import Settings
-from app.store import feedback, versions
+from app.store import removal, versions
 from app.store.database import connect
 from app.store.users import look_up
 
@@ -37,12 +38,14 @@ class Service:
         self.records = Records(self._store)
         self.trainer = Trainer(self._store, settings)
         self.started = asyncio.Event()
-        self._scrubbed_erasures = 0
+        self._scrubbed_removals = 0
         self._expire_after = 0.0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        steps = self._store.probe, self._follow, self._tidy, self.trainer.keep_training
+        steps = [self._store.probe, self._follow, self._tidy, self.trainer.keep_training]
+        if days := self.settings.keep_views_days:
+            steps.append(partial(self.records.expire_views, days))
         tasks = [asyncio.create_task(_repeat(step)) for step in steps]
         try:
             yield
@@ -103,8 +106,9 @@ class Service:
     async def _tidy(self) -> None:
         """Finishes erasures that an export or a crash held up, and expires old versions."""
         revisions, _ = await self._store.call(look_up, [])
-        if revisions.erasures != self._scrubbed_erasures and await self._store.call(feedback.scrub):
-            self._scrubbed_erasures = revisions.erasures
+        removals = revisions.user_removals
+        if removals != self._scrubbed_removals and await self._store.call(removal.scrub):
+            self._scrubbed_removals = removals
         if time.monotonic() >= self._expire_after:
             self._expire_after = time.monotonic() + _EXPIRY_SECONDS
             await self._store.call(versions.expire)

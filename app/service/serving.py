@@ -10,11 +10,12 @@ from app.data.batch import ON_ARRIVAL, FeedbackRow, days_of, slots, to_seconds, 
 from app.data.feedback import History
 from app.data.fields import now_ms
 from app.data.items import Item
-from app.lists.catalogue import Catalogue
-from app.lists.recommender import Basis, Listing, ListQuery, Recommender
+from app.lists.catalogue import Filters
+from app.lists.query import Entry, Listing, ListQuery, entries_of, warnings_about
+from app.lists.recommender import Basis, CartBasis, Recommender
 from app.ratings.scorer import UNKNOWN_ITEM, Estimates
 from app.service import metrics
-from app.service.freshness import Freshness, fold
+from app.service.freshness import Freshness, View, fold
 
 
 class PredictedRatings(NamedTuple):
@@ -25,11 +26,8 @@ class PredictedRatings(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """`known` says whether the user has any feedback, or the item is in the catalogue."""
-
-    listing: Listing
-    catalogue: Catalogue  # whose keys the listing holds
-    known: bool
+    entries: list[Entry]
+    warnings: list[str]
     version: int | None
     degraded: bool
 
@@ -54,30 +52,56 @@ class Serving:
 
     async def recommend(
         self, user_id: str | None, query: ListQuery, inline: Sequence[FeedbackRow] = ()
-    ) -> Answer:
-        """`inline` is a visitor's feedback, which counts as if written but is not stored."""
-        recommender, version, [profile], degraded = await self._freshness.view([user_id or ""])
+    ) -> tuple[Answer, bool]:
+        """And whether the user has any feedback. `inline` counts, but is not stored."""
+        view = await self._freshness.view([user_id or ""])
+        recommender, [profile] = view.recommender, view.profiles
         known = len(profile.history.items) > 0
         if inline:
             stored = profile.history
             [profile] = await fold(recommender, [_with_inline(recommender, stored, inline)])
             profile.has_visit = known and _has_newer_rows(profile.history, stored)
         _count_answers(len(profile.history.items) > 0, 1)
-        listing = recommender.recommend(profile, query)
-        return Answer(listing, recommender.catalogue, known, version, degraded)
+        return _answer(view, recommender.recommend(profile, query), query), known
 
-    async def similar(self, item_id: str, query: ListQuery) -> Answer:
-        recommender, version, _, degraded = await self._freshness.view()
-        catalogue, key = recommender.catalogue, recommender.key_of(item_id)
-        known = key != UNKNOWN_ITEM and not catalogue.is_deleted(key)
-        listing = recommender.similar(key if known else UNKNOWN_ITEM, query)
-        return Answer(listing, catalogue, known, version, degraded)
+    async def similar(
+        self, item_id: str, user_id: str | None, query: ListQuery
+    ) -> tuple[Answer, bool]:
+        """And whether the item is in the catalogue."""
+        view = await self._freshness.view([user_id] if user_id else [])
+        keys = _known_keys(view.recommender, [item_id])
+        listing = view.recommender.similar(keys[0] if keys else UNKNOWN_ITEM, query, *view.profiles)
+        return _answer(view, listing, query), bool(keys)
 
-    async def search(self, text: str, tags: Sequence[str], page: slice) -> tuple[list[Item], int]:
-        """A page of the items with this text in their title and all these tags, and their count."""
+    async def bought_together(
+        self, item_ids: Sequence[str], user_id: str | None, query: ListQuery
+    ) -> tuple[Answer, CartBasis]:
+        view = await self._freshness.view([user_id or ""])
+        cart = np.array(_known_keys(view.recommender, item_ids), np.int32)
+        listing, basis = view.recommender.bought_together(cart, query, view.profiles[0])
+        return _answer(view, listing, query), basis
+
+    async def search(
+        self, text: str, filters: Filters, page: slice
+    ) -> tuple[list[Item], int, list[str]]:
+        """A page of the items with this text in their title, their count, and any warnings."""
         catalogue = (await self._freshness.view()).recommender.catalogue
-        keys = await asyncio.to_thread(catalogue.with_title, text, catalogue.with_tags(tags))
-        return [catalogue.item(key) for key in keys[page].tolist()], len(keys)
+        keys = await asyncio.to_thread(catalogue.with_title, text, catalogue.search(filters))
+        items = [catalogue.item(key) for key in keys[page].tolist()]
+        return items, len(keys), warnings_about(ListQuery(filters=filters), catalogue)
+
+
+def _answer(view: View, listing: Listing, query: ListQuery) -> Answer:
+    catalogue = view.recommender.catalogue
+    entries, warnings = entries_of(listing, query, catalogue), warnings_about(query, catalogue)
+    return Answer(entries, warnings, view.version, view.degraded)
+
+
+def _known_keys(recommender: Recommender, item_ids: Sequence[str]) -> list[int]:
+    keys = dict.fromkeys(map(recommender.key_of, item_ids))
+    return [
+        key for key in keys if key != UNKNOWN_ITEM and not recommender.catalogue.is_deleted(key)
+    ]
 
 
 def _with_inline(

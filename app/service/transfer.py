@@ -14,17 +14,20 @@ from sqlalchemy.exc import DBAPIError
 
 from app.data.aliases import Progress, quiet
 from app.data.batch import Batch
-from app.data.errors import Unavailable
+from app.data.errors import InvalidInput, Unavailable
 from app.data.feedback import DEFAULT_SCALE, RatingRange
 from app.data.items import ItemUpdate
 from app.files.options import ExportFormat, FileKind, ReadOptions, Summary
 from app.files.writer import header, lines
+from app.service.list_export import ListExport, export_lists
 from app.store.database import Store
 from app.store.feedback import write_feedback
 from app.store.histories import export_feedback
 from app.store.items import export_items, write_items
 from app.store.lease import importing, read_status
 from app.store.state import read_scale
+
+Export = FileKind | ListExport
 
 # Writers take turns, so a chunk is sized to keep the others waiting for about this long.
 _TURN_SECONDS = 0.25
@@ -100,34 +103,52 @@ def _write_items_gently(store: Store, updates: list[ItemUpdate]) -> int:
     for end, update in enumerate(updates, 1):
         characters += _CHARACTERS_PER_ITEM + len(update.get("description") or "")
         if characters >= _CHARACTERS_PER_CHUNK or end == len(updates):
-            stored += len(write_items(store, updates[first:end]))
+            try:
+                stored += len(write_items(store, updates[first:end]))
+            except InvalidInput as error:  # a limit on properties, which only the store can check
+                left_out = f"The items from {updates[first]['item_id']!r} on were not stored."
+                raise InvalidInput(f"{error.detail} {left_out}") from None
             time.sleep(characters * _INDEXING_SECONDS_PER_CHARACTER)
             first, characters = end, 0
     return stored
 
 
 def export_to(
-    store: Store, kind: FileKind, format: ExportFormat, file: BinaryIO, progress: Progress = quiet
+    store: Store, what: Export, format: ExportFormat, file: BinaryIO, progress: Progress = quiet
 ) -> int:
-    """Writes one consistent view of the store, and gives the number of rows."""
-    status, count = read_status(store), 0
-    total = {"ratings": status.rating_count, "events": status.event_count}.get(
-        kind, status.item_count
-    )
-
-    file.write(header(kind, format).encode())
-    for rows in (
-        export_items(store) if kind == "items" else export_feedback(store, events=kind == "events")
+    """Gives the number of rows, or of users for lists."""
+    count = 0
+    for piece, rows in (
+        export_lists(store, what, format, progress)
+        if isinstance(what, ListExport)
+        else _export_rows(store, what, format, progress)
     ):
-        file.write(lines(kind, format, rows).encode())
-        count += len(rows)
-        progress("exporting", count / max(total, count))
+        file.write(piece)
+        count += rows
     file.flush()
     return count
 
 
 def export_file(
-    store: Store, kind: FileKind, format: ExportFormat, path: Path, progress: Progress = quiet
+    store: Store, what: Export, format: ExportFormat, path: Path, progress: Progress = quiet
 ) -> int:
     with gzip.open(path, "wb", 1) if path.suffix.lower() == ".gz" else path.open("wb") as file:
-        return export_to(store, kind, format, cast(BinaryIO, file), progress)
+        return export_to(store, what, format, cast(BinaryIO, file), progress)
+
+
+def _export_rows(
+    store: Store, kind: FileKind, format: ExportFormat, progress: Progress
+) -> Iterator[tuple[bytes, int]]:
+    """Pieces of one consistent view of the store, each with its number of rows."""
+    status, count = read_status(store), 0
+    total = {"ratings": status.rating_count, "events": status.event_count}.get(
+        kind, status.item_count
+    )
+
+    yield header(kind, format).encode(), 0
+    for rows in (
+        export_items(store) if kind == "items" else export_feedback(store, events=kind == "events")
+    ):
+        yield lines(kind, format, rows).encode(), len(rows)
+        count += len(rows)
+        progress("exporting", count / max(total, count))

@@ -1,4 +1,4 @@
-"""Writing, deleting and erasing ratings and events."""
+"""Writing and deleting ratings and events."""
 
 from collections.abc import Collection
 
@@ -17,19 +17,17 @@ from app.data.batch import (
     winners,
 )
 from app.data.errors import Unavailable
-from app.data.feedback import Kind, is_rating, shows_interest
+from app.data.feedback import KIND_RULES, Kind, is_rating, shows_interest
 from app.data.fields import now_ms
 from app.data.items import Totals
 from app.store.bulk import append, each, pack, upsert
 from app.store.database import Store
 from app.store.items import add_totals, item_keys
 from app.store.recent import add_recent, remove_recent
-from app.store.sqlite_file import BUSY_MS
 from app.store.state import Counters, new_revision
-from app.store.tables import feedback, items, recent_feedback, user_ids, users
+from app.store.tables import feedback, items, recent_feedback, users
 from app.store.users import digest, find_users, user_keys
 
-_SCRUB_WAIT_MS = 25  # how long emptying the log waits for readers, while writers wait for it
 _SLOT = each(sa.BigInteger)
 _STORED = sa.select(_SLOT, feedback.c.day, feedback.c.value, feedback.c.time).where(
     feedback.c.user_key == _SLOT // 2**USER_SHIFT,
@@ -44,57 +42,58 @@ def write_feedback(store: Store, batch: Batch, known_items: dict[str, int] | Non
 
     An item's key never changes, so a caller with many batches can keep them in `known_items`.
     """
-    known_items = {} if known_items is None else known_items
-    batch_items = np.array([known_items.get(id, -1) for id in batch.item_ids], np.int64)
-    unknown = [batch.item_ids[place] for place in np.flatnonzero(batch_items < 0).tolist()]
     with new_revision(store) as (connection, counters):
-        if len(unknown) < len(batch_items):
-            newest = int(batch_items.argmax())
-            _check_key(connection, batch.item_ids[newest], int(batch_items[newest]))
+        return add_rows(connection, counters, batch, {} if known_items is None else known_items)
 
-        # Find or make the keys.
-        first_new_user = counters.user_keys
-        keys = user_keys(connection, counters, batch.user_ids)
-        batch_items[batch_items < 0] = found = item_keys(connection, counters, unknown)
-        row_users, row_items = keys[batch.users], batch_items[batch.items]
 
-        # Of the batch's rows for one slot and day, keep the winner.
-        now = now_ms()
-        row_times = np.where(batch.times == ON_ARRIVAL, now, batch.times)
-        row_slots = slots(row_users, batch.kinds, row_items)
-        row_days = days_of(batch.kinds, row_times)
-        rows = np.argsort(row_slots)
-        if not np.diff(row_slots[rows]).all():  # repeats are rare, and settling them is slow
-            rows = winners(row_slots, row_days, batch.times)
+def add_rows(
+    connection: sa.Connection,
+    counters: Counters,
+    batch: Batch,
+    known_items: dict[str, int],
+    count_in_trend: bool = True,
+) -> Mask:
+    # Find or make the keys.
+    first_new_user, now = counters.user_keys, now_ms()
+    keys = user_keys(connection, counters, batch.user_ids)
+    batch_items = _item_keys(connection, counters, batch, known_items, now)
+    row_users, row_items = keys[batch.users], batch_items[batch.items]
 
-        # Write those that are new, or that win against the stored row.
-        may_exist = row_users[rows] < first_new_user
-        days, values, times = row_days[rows], batch.values[rows], row_times[rows]
-        exists, old_values, old_times = _stored(connection, row_slots[rows], days, may_exist)
-        wins = batch.times[rows] >= old_times
-        replaces = exists & wins & ((values != old_values) | (times != old_times))
-        columns = row_users[rows], batch.kinds[rows], row_items[rows], days, values, times
-        append(connection, feedback, *(column[~exists].tolist() for column in columns))
-        upsert(connection, feedback, *(column[replaces].tolist() for column in columns))
+    # Of the batch's rows for one slot and day, keep the winner.
+    row_times = np.where(batch.times == ON_ARRIVAL, now, batch.times)
+    row_slots = slots(row_users, batch.kinds, row_items)
+    row_days = days_of(batch.kinds, row_times)
+    rows = np.argsort(row_slots)
+    if not np.diff(row_slots[rows]).all():  # repeats are rare, and settling them is slow
+        rows = winners(row_slots, row_days, batch.times)
 
-        # Keep the totals and the users' revisions true.
-        changed = ~exists | replaces
-        added, gain = ~exists[changed], (values - old_values)[changed]
-        rows_changed = rows[changed]
-        _update_totals(
-            connection, counters, row_items[rows_changed], batch.kinds[rows_changed], added, gain
-        )
-        touched, places = np.unique(batch.users[rows_changed], return_inverse=True)
-        ids = [batch.user_ids[user] for user in touched.tolist()]
-        rows_added = np.bincount(places, added).astype(np.int64).tolist()
-        _stamp_users(connection, counters, keys[touched].tolist(), ids, rows_added)
+    # Write those that are new, or that win against the stored row.
+    may_exist = row_users[rows] < first_new_user
+    days, values, times = row_days[rows], batch.values[rows], row_times[rows]
+    exists, old_values, old_times = _stored(connection, row_slots[rows], days, may_exist)
+    wins = batch.times[rows] >= old_times
+    replaces = exists & wins & ((values != old_values) | (times != old_times))
+    columns = row_users[rows], batch.kinds[rows], row_items[rows], days, values, times
+    append(connection, feedback, *(column[~exists].tolist() for column in columns))
+    upsert(connection, feedback, *(column[replaces].tolist() for column in columns))
 
-        # A time in the future would stay the newest, and so trend until it has passed.
-        counted = rows_changed[shows_interest(batch.kinds[rows_changed])]
-        seconds = np.minimum(row_times[counted], now) // 1000
-        add_recent(connection, counters, row_users[counted], row_items[counted], seconds)
+    # Keep the totals and the users' revisions true.
+    changed = ~exists | replaces
+    added, gain = ~exists[changed], (values - old_values)[changed]
+    rows_changed = rows[changed]
+    _update_totals(
+        connection, counters, row_items[rows_changed], batch.kinds[rows_changed], added, gain
+    )
+    touched, places = np.unique(batch.users[rows_changed], return_inverse=True)
+    ids = [batch.user_ids[user] for user in touched.tolist()]
+    rows_added = np.bincount(places, added).astype(np.int64).tolist()
+    stamp_users(connection, counters, keys[touched].tolist(), ids, rows_added)
 
-    known_items.update(zip(unknown, found.tolist(), strict=True))
+    # A time in the future would stay the newest, and so trend until it has passed.
+    counted = rows_changed[shows_interest(batch.kinds[rows_changed]) & count_in_trend]
+    seconds = np.minimum(row_times[counted], now) // 1000
+    add_recent(connection, counters, row_users[counted], row_items[counted], seconds)
+
     stored = np.zeros(len(batch), np.bool_)
     stored[rows[wins]] = True
     return stored
@@ -104,53 +103,43 @@ def delete_feedback(store: Store, user_id: str, item_id: str, kinds: Collection[
     with new_revision(store) as (connection, counters):
         if user := find_users(connection, [user_id]).get(user_id):
             item = sa.select(items.c.key).where(items.c.id == item_id).scalar_subquery()
+            theirs = feedback.c.user_key == user.key
             which = (feedback.c.item_key == item) & feedback.c.kind.in_(map(int, kinds))
-            if count := _delete(connection, counters, which & (feedback.c.user_key == user.key)):
-                _stamp_users(connection, counters, [user.key], [user_id], [-count])
-                _leave_trend(connection, counters, user.key, item)
+            if count := len(delete_rows(connection, counters, which & theirs)):
+                stamp_users(connection, counters, [user.key], [user_id], [-count])
+                recent = recent_feedback.c
+                is_counted = (recent.user_key == user.key) & (recent.item_key == item)
+                leave_trend(connection, counters, is_counted)
 
 
-def erase_user(store: Store, user_id: str) -> None:
-    with new_revision(store) as (connection, counters):
-        if user := find_users(connection, [user_id]).get(user_id):
-            _delete(connection, counters, feedback.c.user_key == user.key)
-            remove_recent(connection, counters, recent_feedback.c.user_key == user.key)
-            connection.execute(users.delete().where(users.c.key == user.key))
-            blank = "\x01" * len(user_id.encode())  # no valid id, and of the same length
-            connection.execute(user_ids.update().where(user_ids.c.key == user.key).values(id=blank))
-            counters.user_count -= 1
-            counters.erasures += 1
-    if user:
-        scrub(store)
-
-
-def scrub(store: Store) -> bool:
-    """Empties SQLite's log, which holds old pages. False while an export still reads from it."""
-    if store.file is None:
-        return True
-    with store.read() as connection, store.file.write_lock:
-        connection.exec_driver_sql(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
-        was_blocked = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
-        connection.exec_driver_sql(f"PRAGMA busy_timeout = {BUSY_MS}")
-    return not was_blocked
-
-
-def _leave_trend(
-    connection: sa.Connection, counters: Counters, user_key: int, item_key: sa.ScalarSelect[int]
+def leave_trend(
+    connection: sa.Connection, counters: Counters, which: sa.ColumnElement[bool]
 ) -> None:
-    """The pair stays in the trend for as long as any of its other feedback shows interest."""
-    is_theirs = (feedback.c.user_key == user_key) & (feedback.c.item_key == item_key)
-    kinds = connection.scalars(sa.select(feedback.c.kind).where(is_theirs)).all()
-    if not shows_interest(np.array(kinds, np.uint8)).any():
-        recent = recent_feedback.c
-        is_counted = (recent.user_key == user_key) & (recent.item_key == item_key)
-        remove_recent(connection, counters, is_counted)
+    """Of these recent rows, a pair's stay for as long as any of its feedback shows interest."""
+    still_interested = sa.exists().where(
+        feedback.c.user_key == recent_feedback.c.user_key,
+        feedback.c.kind.in_(int(kind) for kind in Kind if KIND_RULES[kind].shows_interest),
+        feedback.c.item_key == recent_feedback.c.item_key,
+    )
+    remove_recent(connection, counters, which & ~still_interested)
 
 
-def _check_key(connection: sa.Connection, item_id: str, key: int) -> None:
-    """A restored database may have lost the newest items, and given their keys to others."""
-    if connection.scalar(sa.select(items.c.id).where(items.c.key == key)) != item_id:
-        raise Unavailable("The database was replaced during the import. Run the import again.")
+def _item_keys(
+    connection: sa.Connection, counters: Counters, batch: Batch, known: dict[str, int], now: int
+) -> Longs:
+    """The keys of the batch's items, which are added to those `known`."""
+    keys = np.array([known.get(id, -1) for id in batch.item_ids], np.int64)
+    if keys.max(initial=-1) >= 0:
+        # A restored database may have lost the newest items, and given their keys to others.
+        query = sa.select(items.c.id).where(items.c.key == int(keys.max()))
+        if connection.scalar(query) != batch.item_ids[int(keys.argmax())]:
+            raise Unavailable("The database was replaced during the import. Run the import again.")
+    places = np.flatnonzero(keys < 0)
+    ids = [batch.item_ids[place] for place in places.tolist()]
+    times = np.minimum(batch.earliest_times()[places], now).tolist()
+    keys[places] = item_keys(connection, counters, dict(zip(ids, times, strict=True)))
+    known.update(zip(ids, keys[places].tolist(), strict=True))
+    return keys
 
 
 def _stored(
@@ -176,14 +165,17 @@ def _stored(
     return exists, values, times
 
 
-def _delete(connection: sa.Connection, counters: Counters, which: sa.ColumnElement[bool]) -> int:
-    lost = feedback.c.item_key, feedback.c.kind, feedback.c.value
+def delete_rows(
+    connection: sa.Connection, counters: Counters, which: sa.ColumnElement[bool]
+) -> Longs:
+    """Gives the user key of each deleted row. The caller stamps or removes those users."""
+    lost = feedback.c.user_key, feedback.c.item_key, feedback.c.kind, feedback.c.value
     rows = connection.execute(sa.select(*lost).where(which)).all()  # SQLite 3.34 has no RETURNING
     if rows:
         connection.execute(feedback.delete().where(which))
-        keys, kinds, values = map(np.array, zip(*rows, strict=True))
+        _, keys, kinds, values = map(np.array, zip(*rows, strict=True))
         _update_totals(connection, counters, keys, kinds, np.full(len(rows), -1), -values)
-    return len(rows)
+    return np.array([row[0] for row in rows], np.int64)
 
 
 def _update_totals(
@@ -207,7 +199,7 @@ def _update_totals(
     counters.changes += len(keys)
 
 
-def _stamp_users(
+def stamp_users(
     connection: sa.Connection, counters: Counters, keys: list[int], ids: list[str], added: list[int]
 ) -> None:
     """Gives the users the new revision, which outdates their cached profiles everywhere."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from app.data.aliases import Ints, Progress, quiet
+from app.data.aliases import Ints, Longs, Progress, quiet
 from app.data.batch import Batch, FeedbackRow, to_seconds
 from app.data.feedback import NO_HISTORY, History, Kind, TrainingData
 from app.store.bulk import Joined, each, pack
@@ -55,6 +55,14 @@ class _Rows(NamedTuple):
     history: History
 
 
+class UserRows(NamedTuple):
+    """The user `ids[u]` has the rows from `starts[u]` up to `starts[u + 1]`."""
+
+    ids: list[str]
+    starts: Longs
+    rows: History
+
+
 _NO_ROWS = _Rows(np.zeros(0, np.int32), NO_HISTORY)
 
 
@@ -72,28 +80,50 @@ def read_training_data(
         query = sa.select(users.c.key, users.c.row_count).order_by(users.c.key)
         groups = _groups(dict(connection.execute(query).all()))
 
-    def read(keys: list[int]) -> _Rows:
-        if not (rows := sorted(fetch_each(store, _HISTORIES, keys))):
-            return _NO_ROWS
-        user_keys, sizes, *texts = zip(*rows, strict=True)
-        history = _parse([",".join(column) for column in texts])
-        return _Rows(np.repeat(np.array(user_keys, np.int32), sizes), history)
-
     parts, row_count = [_NO_ROWS], 0
     with ThreadPoolExecutor(2) as threads:  # one parses while the database works for the other
-        for done, part in enumerate(threads.map(read, groups), 1):
+        for done, part in enumerate(threads.map(partial(_read_rows, store), groups), 1):
             parts.append(part)
             row_count += len(part.user_keys)
             if row_count > 2 * max_rows:
                 parts, row_count = [_newest(parts, max_rows)], max_rows
             progress("reading", done / len(groups))
     with store.read() as connection:  # last, so that it has every item of the rows above
-        catalogue = [item for chunk in all_items(connection) for item in chunk]
+        catalogue = [item.as_learned for chunk in all_items(connection) for item in chunk]
     user_keys, rows = _newest(parts, max_rows)
     starts_a_user = np.diff(user_keys, prepend=user_keys[:1]) != 0
     user_numbers = np.cumsum(starts_a_user, dtype=np.int32)
     data = TrainingData.of(user_numbers, rows, [item.tags for item in catalogue])
     return replace(data, catalogue=catalogue)
+
+
+def read_all_users(store: Store, max_users: int) -> Iterator[UserRows]:
+    """In groups of a bounded size, and with no long transaction."""
+    query = (
+        sa.select(users.c.key, users.c.row_count, user_ids.c.id)
+        .where(user_ids.c.key == users.c.key)
+        .order_by(users.c.key)
+        .limit(max_users)
+    )
+    last_key = -1
+    while True:
+        with store.consistent_read() as connection:
+            page = connection.execute(query.where(users.c.key > last_key)).all()
+        if not page:
+            return
+        keys = _groups({key: row_count for key, row_count, _ in page})[0]
+        user_keys, rows = _read_rows(store, keys)
+        last_key = keys[-1]
+        starts = np.searchsorted(user_keys, [*keys, last_key + 1])
+        yield UserRows([id for _, _, id in page[: len(keys)]], starts, rows)
+
+
+def _read_rows(store: Store, keys: list[int]) -> _Rows:
+    if not (rows := sorted(fetch_each(store, _HISTORIES, keys))):
+        return _NO_ROWS
+    user_keys, sizes, *texts = zip(*rows, strict=True)
+    history = _parse([",".join(column) for column in texts])
+    return _Rows(np.repeat(np.array(user_keys, np.int32), sizes), history)
 
 
 def _newest(parts: list[_Rows], count: int) -> _Rows:
@@ -165,5 +195,5 @@ def export_feedback(store: Store, *, events: bool) -> Iterator[Batch]:
             last = rows[-1].item()[: len(key)]
             keys, users = np.unique(rows["user"], return_inverse=True)
             ids = [id for _, id in sorted(map(tuple, connection.execute(_USER_IDS, pack(keys))))]
-            columns = (rows[name] for name in ("item", "kind", "value", "time"))
+            columns = rows["item"], rows["kind"], rows["value"], rows["time"]
             yield Batch(ids, item_ids, users.astype(np.int32), *columns)

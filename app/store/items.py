@@ -14,9 +14,11 @@ import sqlalchemy as sa
 from app.data.aliases import Doubles, Longs
 from app.data.batch import MAX_ITEMS
 from app.data.errors import TooLarge
+from app.data.fields import now_ms
 from app.data.items import CatalogueChanges, Item, ItemUpdate, Totals, moved_checksum
 from app.store.bulk import each, pack, read_blobs, upsert, upsert_blobs
 from app.store.database import Store
+from app.store.property_names import count_names
 from app.store.state import Counters, new_revision
 from app.store.tables import item_totals, items, state
 
@@ -26,7 +28,7 @@ _BLOCK = 64
 _ITEMS = sa.select(*(items.c[name] for name in Item._fields))
 _NAMED = items.c.id.in_(sa.select(each(sa.Text)))
 _FIND_ITEMS = _ITEMS.where(_NAMED)
-_FIND_KEYS = sa.select(items.c.id, items.c.key).where(_NAMED)
+_FIND_KEYS = sa.select(items.c.id, items.c.key, items.c.first_seen_at).where(_NAMED)
 
 
 def write_items(store: Store, updates: Sequence[ItemUpdate]) -> set[str]:
@@ -35,23 +37,30 @@ def write_items(store: Store, updates: Sequence[ItemUpdate]) -> set[str]:
         ids = [update["item_id"] for update in updates]
         before = {item.id: item for item in _items(connection.execute(_FIND_ITEMS, pack(ids)))}
         after: dict[str, Item] = {}
+        now = now_ms()
         for id, update in zip(ids, updates, strict=True):
-            item = after.get(id) or before.get(id) or _new_item(counters, id)
+            if id not in before:
+                before[id] = _new_item(counters, id, now)
+            item = after.get(id, before[id])
             after[id] = item.updated(update)
             counters.changes += (after[id].text, after[id].deleted) != (item.text, item.deleted)
-        _save(
-            connection, counters, [item for item in after.values() if item != before.get(item.id)]
-        )
+        changed = [item for item in after.values() if item != before[item.id] or not item.revision]
+        count_names(connection, ((before[item.id].properties, item.properties) for item in changed))
+        _save(connection, counters, changed)
     return {u["item_id"] for u in updates if "deleted" in u or not after[u["item_id"]].deleted}
 
 
-def item_keys(connection: sa.Connection, counters: Counters, ids: Sequence[str]) -> Longs:
-    """The keys of distinct ids. Items not yet known are created."""
-    keys: dict[str, int] = dict(connection.execute(_FIND_KEYS, pack(ids)).all())
-    new = [_new_item(counters, id) for id in ids if id not in keys]
-    _save(connection, counters, new)
-    keys.update((item.id, item.key) for item in new)
-    return np.array([keys[id] for id in ids], np.int64)
+def item_keys(connection: sa.Connection, counters: Counters, seen_at: dict[str, int]) -> Longs:
+    """The keys of items that were seen at these times. Those not yet known are created."""
+    found = connection.execute(_FIND_KEYS, pack([*seen_at])).all()
+    keys: dict[str, int] = {id: key for id, key, _ in found}
+    changed = [_new_item(counters, id, time) for id, time in seen_at.items() if id not in keys]
+    keys.update((item.id, item.key) for item in changed)
+    if older := [id for id, _, first_seen_at in found if seen_at[id] < first_seen_at]:
+        for item in _items(connection.execute(_FIND_ITEMS, pack(older))):
+            changed.append(item._replace(first_seen_at=seen_at[item.id]))
+    _save(connection, counters, changed)
+    return np.array([keys[id] for id in seen_at], np.int64)
 
 
 def read_item(store: Store, id: str) -> tuple[Item, int, float] | None:
@@ -108,11 +117,11 @@ def read_totals(store: Store) -> Totals:
         return Totals(*totals_of(connection, np.arange(count)).T.copy())
 
 
-def _new_item(counters: Counters, id: str) -> Item:
+def _new_item(counters: Counters, id: str, time: int) -> Item:
     if counters.item_count >= MAX_ITEMS:
         raise TooLarge(f"A catalogue holds at most {MAX_ITEMS:,} items.")
     counters.item_count += 1
-    return Item(counters.item_count - 1, id)
+    return Item(counters.item_count - 1, id, first_seen_at=time)
 
 
 def _save(connection: sa.Connection, counters: Counters, changed: list[Item]) -> None:
@@ -130,10 +139,10 @@ def _save(connection: sa.Connection, counters: Counters, changed: list[Item]) ->
 def _items(rows: Iterable[Any]) -> Iterator[Item]:
     """From rows of `_ITEMS`."""
     parsed: dict[str, tuple[str, ...]] = {}  # items with equal tags share one tuple
-    for key, id, title, tags, available, deleted, revision, description in rows:
+    for key, id, title, tags, *others in rows:
         if tags not in parsed:
             parsed[tags] = tuple(orjson.loads(tags))
-        yield Item(key, id, title, parsed[tags], available, deleted, revision, description)
+        yield Item(key, id, title, parsed[tags], *others)
 
 
 def totals_of(connection: sa.Connection, keys: Longs) -> Doubles:

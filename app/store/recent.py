@@ -53,6 +53,18 @@ def add_recent(
         _trim(connection, counters)
 
 
+def move_recent(connection: sa.Connection, from_user: int, to_user: int) -> None:
+    """Leaves behind the rows that the other user has too. Those that move count as before."""
+    other = recent.alias()
+    is_repeat = sa.exists().where(
+        other.c.user_key == to_user,
+        other.c.item_key == recent.c.item_key,
+        other.c.day == recent.c.day,
+    )
+    moving = recent.update().where(recent.c.user_key == from_user, ~is_repeat)
+    connection.execute(moving.values(user_key=to_user))
+
+
 def remove_recent(
     connection: sa.Connection, counters: Counters, which: sa.ColumnElement[bool]
 ) -> None:

@@ -30,6 +30,7 @@ class Counters:
     trend_floor: int  # feedback of this second or earlier is too old for the trend
     trend_added: int  # rows of recent feedback since it was last trimmed
     trend_removals: int
+    user_removals: int  # by erasing, merging or expiry
 
 
 # Revisions rise by random steps, so a database that has lost its latest writes does not give

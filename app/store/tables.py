@@ -36,6 +36,7 @@ state = Table(
     Column("lowest_rating", Double),
     Column("highest_rating", Double),
     *_counters("catalogue_checksum", "trend_floor", "trend_added", "trend_removals"),
+    *_counters("user_removals"),
 )
 
 # Users' ids have a table of their own, with no index and only appends, because SQLite leaves stray
@@ -50,6 +51,14 @@ users = Table(
     *_counters("revision", "row_count"),
 )
 
+# The latest users to be removed, so that servers can forget them. `state.user_removals` counts all.
+removed_users = Table(
+    "removed_users",
+    metadata,
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("user_key", Integer, nullable=False),
+)
+
 items = Table(
     "items",
     metadata,
@@ -61,6 +70,14 @@ items = Table(
     Column("deleted", Boolean, nullable=False),
     Column("revision", BigInteger, nullable=False, index=True),
     Column("description", Text),
+    Column("properties", Text),  # a JSON object
+    Column("published_at", BigInteger),
+    Column("expires_at", BigInteger),
+    *_counters("first_seen_at"),
+)
+
+property_names = Table(
+    "property_names", metadata, Column("name", Text, primary_key=True), *_counters("item_count")
 )
 
 # Running totals, which spare `feedback` an index by item. A row holds a block of items.

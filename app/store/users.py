@@ -28,7 +28,7 @@ class Revisions(NamedTuple):
 
     revision: int
     catalogue_revision: int
-    erasures: int
+    user_removals: int
     rating_count: int
     trend_removals: int
     changes: int

@@ -13,10 +13,11 @@ from app.data.metrics import ndcg
 from app.lists.blend import Example, learn_blend
 from app.lists.catalogue import Catalogue
 from app.lists.log import Log
+from app.lists.query import ListQuery
 from app.lists.ranker import Candidates, Ranker
-from app.lists.recommender import ListQuery, Recommender
+from app.lists.recommender import Recommender
 from app.lists.signals.base import Request
-from app.lists.signals.trend import HALF_LIVES
+from app.lists.signals.trend import HALF_LIVES, Trending
 from app.lists.snapshot import Snapshot
 from app.lists.taste import ALL, Grading, taste_of
 from app.ratings.models.bayes import BayesianBiasSVD
@@ -45,6 +46,7 @@ class ListScores(NamedTuple):
     live: Doubles
     lists: list[Ints]
     shares: dict[str, float]
+    best_half_life: int  # which gave `trending`
 
 
 class Live(NamedTuple):
@@ -115,6 +117,8 @@ def train_ranker(
     first_reported = round((1 - _REPORTED_SHARE) * len(records))
     ranker.blend = learn_blend(ranker.blend.built_in, examples[:first_reported])
     scores = _score(ranker, records[first_reported:])
+    if scores and len(scores.users) >= MIN_SCORED_USERS:
+        ranker.signal(Trending).half_life = scores.best_half_life
     ranker.blend = learn_blend(ranker.blend.built_in, examples)
     return ranker, scores
 
@@ -208,12 +212,13 @@ def _score(ranker: Ranker, records: Sequence[_Record]) -> ListScores | None:
         for kind, listed in enumerate([*ranked, *record.other_lists]):
             hits[kind, row, : len(listed)] = [item in wanted for item in listed.tolist()]
         lists.append(ranked[0])
-    best = np.arange(LIST_LENGTH) < np.array([[len(record.new_wanted)] for record in records])
-    ours, *trending, popular, live = (ndcg(kind, best) for kind in hits)
+    ideal = np.arange(LIST_LENGTH) < np.array([[len(record.new_wanted)] for record in records])
+    ours, *trending, popular, live = (ndcg(kind, ideal) for kind in hits)
     live[[len(record.other_lists) < 2 for record in records]] = np.nan
     users = np.array([record.user for record in records], np.int32)
     shares = _signal_shares(ranker, records)
-    return ListScores(users, ours, popular, max(trending, key=np.mean), live, lists, shares)
+    best = int(np.mean(trending, axis=1).argmax())
+    return ListScores(users, ours, popular, trending[best], live, lists, shares, HALF_LIVES[best])
 
 
 def _signal_shares(ranker: Ranker, records: Sequence[_Record]) -> dict[str, float]:

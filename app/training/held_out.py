@@ -14,7 +14,8 @@ from app.data.items import Item
 from app.data.metrics import Sample, list_metrics, rating_metrics
 from app.data.splits import pair_keys
 from app.lists.catalogue import Catalogue
-from app.lists.recommender import ListQuery, Profile, RankBy, Recommender
+from app.lists.query import ListQuery, RankBy
+from app.lists.recommender import Profile, Recommender
 
 BATCH = 128  # users whose profiles are in memory at once
 MIN_SHARE_THAT_CAME_LATER = 0.9  # for the test rows to count as what came next; a guess
@@ -165,5 +166,5 @@ class HeldOut:
 def catalogue_of(data: TrainingData) -> Catalogue:
     """Every item, all available. A large one takes seconds to build, so share it."""
     if data.catalogue:
-        return Catalogue(item._replace(available=True) for item in data.catalogue)
+        return Catalogue(data.catalogue)
     return Catalogue(Item(key, str(key), tags=tags) for key, tags in enumerate(data.item_tags))

@@ -14,6 +14,7 @@ from app.data.feedback import EVENT_KINDS, RatingRange, TrainingData, is_rating
 from app.data.metrics import CurvePoint, Sample, coverage
 from app.data.splits import latest, latest_fifth, sample_users
 from app.kernels.jit import MAX_ROWS_SIDE_BY_SIDE, thread_count
+from app.lists.baskets import fit_baskets
 from app.lists.catalogue import Catalogue
 from app.lists.ranker import most_popular
 from app.lists.recommender import Profile, Recommender
@@ -74,6 +75,8 @@ def train_and_score(
     else:
         (ranker, scores), ratings = fit_lists(progress), fit_ratings()
 
+    baskets = fit_baskets(data, catalogue)
+
     card, lists_beside_live = ratings.card, None
     if scores:
         card = card.model_copy(update=_list_figures(scores, data))
@@ -82,7 +85,7 @@ def train_and_score(
             scores.users[compared], scores.ours[compared], scores.live[compared]
         )
     objection = gate.objection(lists_beside_live, ratings.beside_live)
-    return Trained(Snapshot(ratings.scorer, ranker), card, ratings.curve, objection)
+    return Trained(Snapshot(ratings.scorer, ranker, baskets), card, ratings.curve, objection)
 
 
 def _list_figures(scores: ListScores, data: TrainingData) -> dict[str, object]:

@@ -27,7 +27,7 @@ def test_a_refusal_or_a_dry_run_stores_nothing(serve):
     assert (reply.status_code, reply.json()["errors"][0]["location"]) == (422, "line 3, rating")
     summary = client.post("/import/items?dry_run=true", content="id,title\n1,Up\n").json()
     assert (summary["preview"], summary["stored"]) == ([{"item_id": "1", "title": "Up"}], 0)
-    assert client.get("/export/items").text == "item_id,title,tags,available,deleted,description\n"
+    assert client.get("/export/items").text.splitlines()[1:] == []
 
 
 @pytest.mark.parametrize(

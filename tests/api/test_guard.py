@@ -15,6 +15,7 @@ READABLE = {
     "POST /predict",
     "GET /users/{user_id}/recommendations",
     "GET /items/{item_id}/similar",
+    "GET /bought-together",
     "POST /recommendations",
     "GET /items",
     "GET /items/{item_id}",

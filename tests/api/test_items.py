@@ -3,18 +3,19 @@ def test_fields_left_out_keep_their_value(client):
     client.call("POST", "/items", {"item_id": "i", "available": False})
     client.rate("u", i=4)
     client.rate("v", i=1)
+    unset = {"description": None, "properties": {}, "published_at": None, "expires_at": None}
     assert client.call("GET", "/items/i") == {
         "item_id": "i",
         "title": "Amélie",
-        "description": None,
         "tags": ["a", "b"],
         "available": False,
         "rating_count": 2,
         "mean_rating": 2.5,
+        **unset,
     }
     client.call("POST", "/items", {"item_id": "i", "title": None, "tags": []})
     assert client.call("GET", "/items")["items"] == [
-        {"item_id": "i", "title": None, "description": None, "tags": [], "available": False}
+        {"item_id": "i", "title": None, "tags": [], "available": False, **unset}
     ]
 
 

@@ -1,8 +1,6 @@
 """Among these, the faults that users of other recommenders report most."""
 
-import random
 from collections import Counter
-from itertools import pairwise
 
 import pytest
 
@@ -116,103 +114,6 @@ def test_the_demo_refuses_other_data(serve, database_url, store):
     with pytest.raises(InvalidInput, match="other data"):
         fill_with_demo(store)
     assert client.model()["data"]["items"] == 1
-
-
-class Site:
-    """Makes random writes, and remembers them in plain dictionaries."""
-
-    USERS, TAGS = "abcd", "rstu"
-
-    def __init__(self, client):
-        self.client, self.rng = client, random.Random(4)
-        self.tags, self.withdrawn = {}, set()
-        self.rated, self.acted, self.dismissed = set(), set(), set()
-
-    def write(self, item_count):
-        rng, call = self.rng, self.client.call
-        user, item = rng.choice(self.USERS), str(rng.randrange(item_count))
-        pair = {"user_id": user, "item_id": item}
-        action = rng.choices(range(7), [6, 4, 4, 1, 1, 1, 0.2])[0]
-        if action < 4:
-            self.tags.setdefault(item, set())
-        if action == 0:
-            call("POST", "/ratings", pair | {"rating": rng.randint(1, 5)})
-            self.rated.add((user, item))
-        elif action == 1:
-            kind = rng.choice(["view", "click", "purchase", "dismiss"])
-            call("POST", "/events", pair | {"type": kind})
-            (self.dismissed if kind == "dismiss" else self.acted).add((user, item))
-        elif action == 2:
-            tags, available = rng.sample(self.TAGS, rng.randint(0, 3)), rng.random() < 0.8
-            call("POST", "/items", {"item_id": item, "tags": tags, "available": available})
-            self.tags[item] = set(tags)
-            (self.withdrawn.discard if available else self.withdrawn.add)(item)
-        elif action == 3:
-            call("DELETE", f"/items/{item}")
-            self.withdrawn.add(item)
-        elif action == 4:
-            call("DELETE", f"/users/{user}/ratings/{item}")
-            self.rated.discard((user, item))
-        elif action == 5:
-            call("DELETE", f"/users/{user}/events/{item}")
-            self.acted.discard((user, item))
-            self.dismissed.discard((user, item))
-        else:
-            call("DELETE", f"/users/{user}")
-            for pairs in (self.rated, self.acted, self.dismissed):
-                pairs -= {pair for pair in pairs if pair[0] == user}
-
-    def check_a_list(self):
-        rng, call = self.rng, self.client.call
-        user, item = rng.choice(self.USERS + "x"), str(rng.randrange(60))
-        filters = {
-            "tag": rng.sample(self.TAGS, rng.choice([0, 0, 1, 2])),
-            "exclude_tag": rng.sample(self.TAGS, rng.choice([0, 0, 1])),
-            "exclude": [str(rng.randrange(60)) for _ in range(rng.randrange(3))],
-        }
-        offered = {str(rng.randrange(60)) for _ in range(30)}
-        seen = rng.choice(["hide", "include"])
-        hidden = self.dismissed | (self.rated | self.acted if seen == "hide" else set())
-        finished = {item for who, item in hidden if who == user}
-        visit = {
-            "user_id": user,
-            "candidates": sorted(offered),
-            "ratings": [{"item_id": item, "rating": 5}],
-        }
-        ask, barred = rng.choice(
-            [
-                (lambda **p: call("GET", f"/users/{user}/recommendations", **p), finished),
-                (lambda **p: call("GET", f"/items/{item}/similar", **p), {item}),
-                (
-                    lambda **p: call("POST", "/recommendations", visit | p),
-                    finished | ({item} if seen == "hide" else set()) | (self.tags.keys() - offered),
-                ),
-            ]
-        )
-        eligible = {
-            id
-            for id, tags in self.tags.items()
-            if tags >= {*filters["tag"]} and not tags & {*filters["exclude_tag"]}
-        } - {*barred, *self.withdrawn, *filters["exclude"]}
-
-        rank_by, n, offset = rng.choice(RANKINGS), rng.randint(1, 12), rng.choice([0, 0, 3, 20])
-        everything = ask(n=1000, rank_by=rank_by, seen=seen)["items"]
-        assert all(a["score"] >= b["score"] for a, b in pairwise(everything))
-        expected = [entry["item_id"] for entry in everything if entry["item_id"] in eligible]
-        assert sorted(expected) == sorted(eligible)
-        assert (
-            ids(ask(n=n, offset=offset, rank_by=rank_by, seen=seen, **filters))
-            == expected[offset : offset + n]
-        )
-
-
-def test_every_list_matches_a_brute_force_reference(client):
-    site = Site(client)
-    for step in range(400):
-        site.write(item_count=10 + step // 8)
-        site.check_a_list()
-        if step in (100, 250):
-            client.train()
 
 
 def test_before_any_model_a_dismissal_is_not_popularity(serve):

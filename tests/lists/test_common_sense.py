@@ -6,7 +6,8 @@ import pytest
 from app.data.feedback import History, Kind, RatingRange, TrainingData
 from app.data.items import Item
 from app.lists.catalogue import Catalogue, Filters
-from app.lists.recommender import ListQuery, Recommender
+from app.lists.query import ListQuery
+from app.lists.recommender import Recommender
 from app.lists.snapshot import Snapshot
 from app.ratings.models.bayes import BayesianBiasSVD
 from app.training.asks import in_time_order, trend_of

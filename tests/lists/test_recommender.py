@@ -7,8 +7,9 @@ import pytest
 from app.data.feedback import NO_HISTORY, History, Kind
 from app.data.items import Item
 from app.lists.catalogue import Catalogue, Filters
+from app.lists.query import ListQuery
 from app.lists.ranker import Ranker
-from app.lists.recommender import ListQuery, Recommender
+from app.lists.recommender import Recommender
 from app.lists.snapshot import Snapshot
 from app.lists.taste import Grading
 from app.ratings.models.registry import build_model

@@ -14,7 +14,7 @@ from app.lists.log import Log
 from app.lists.ranker import Ranker
 from app.lists.recommender import Recommender
 from app.lists.signals.content import Content
-from app.lists.signals.links import Near, Next, Ridge
+from app.lists.signals.links import Near, Next, Ridge, link_strengths
 from app.lists.signals.trend import HALF_LIVES, Trend
 from app.lists.snapshot import Snapshot
 from app.lists.taste import ALL, Grading
@@ -102,7 +102,9 @@ def test_link_columns_match_a_dense_product(kind, length, monkeypatch):
     roots = np.sign(sums) * np.sqrt(abs(sums))
     assert columns[f"{kind.NAME}_sum_all"] == pytest.approx(roots, abs=1e-4)
     assert columns[f"{kind.NAME}_all"] == pytest.approx((roots / roots.max()).clip(-1), abs=1e-3)
-    strengths = ranker.signal(kind).strengths(taste.items, np.arange(ITEMS, dtype="i4"), ITEMS)
+    strengths = link_strengths(
+        ranker.signal(kind).matrix, taste.items, np.arange(ITEMS, dtype="i4"), ITEMS
+    )
     assert abs(strengths.T) == pytest.approx(
         abs(links) / abs(links).max(axis=1, keepdims=True), abs=1e-5
     )

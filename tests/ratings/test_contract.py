@@ -10,8 +10,9 @@ import pytest
 from app.data.errors import InvalidInput
 from app.data.feedback import NO_HISTORY, History, Kind, TrainingData
 from app.data.items import Item
+from app.lists.query import ListQuery
 from app.lists.ranker import most_popular
-from app.lists.recommender import ListQuery, Recommender
+from app.lists.recommender import Recommender
 from app.lists.snapshot import Snapshot
 from app.ratings.models.biases import Biases
 from app.ratings.models.registry import MODELS, build_model

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from app.data.batch import UNDATED, Batch, FeedbackRow
 from app.data.errors import InvalidInput
 from app.data.feedback import Kind
+from app.data.fields import LAST_MS
 from app.files.options import ReadOptions
 from app.service import transfer
 from app.service.transfer import export_file, import_file
@@ -56,6 +57,7 @@ rating_rows = st.builds(FeedbackRow, names, names, st.just(Kind.RATING), st.floa
 event_rows = st.builds(
     FeedbackRow, names, names, st.sampled_from(list(Kind)[1:]), st.just(0), times
 )
+values = st.booleans() | st.integers(-(2**53), 2**53) | st.floats(*SCALE) | titles | st.lists(names)
 updates = st.fixed_dictionaries(
     {
         "item_id": names,
@@ -63,6 +65,9 @@ updates = st.fixed_dictionaries(
         "tags": st.lists(names, max_size=3),
         "available": st.booleans(),
         "deleted": st.sampled_from([False, False, False, True]),
+        "properties": st.dictionaries(names, values, max_size=3),
+        "published_at": st.none() | st.integers(0, LAST_MS),
+        "expires_at": st.none() | st.integers(0, LAST_MS),
     }
 )
 
@@ -110,7 +115,10 @@ def load(store, tmp_path):
 @example(
     ratings=[FeedbackRow(name, name, Kind.RATING, -0.1 - 0.2, 45_000_000) for name in AWKWARD],
     events=[FeedbackRow("12.0", "13.0", Kind.VIEW, 0, UNDATED)],
-    items=[{"item_id": name, "title": name, "tags": [name]} for name in AWKWARD],
+    items=[
+        {"item_id": name, "title": name, "tags": [name], "properties": {name: name}}
+        for name in AWKWARD
+    ],
 )
 def test_export_then_import_gives_the_same_data(store, tmp_path, format, ratings, events, items):
     empty(store)

@@ -10,11 +10,12 @@ from app.data.feedback import Kind
 from app.data.fields import now_ms
 from app.store import feedback, users
 from app.store.database import Store
-from app.store.feedback import delete_feedback, erase_user, scrub, write_feedback
+from app.store.feedback import delete_feedback, write_feedback
 from app.store.histories import list_feedback, read_histories, read_training_data
 from app.store.items import changed_items, read_item, write_items
 from app.store.lease import read_status
 from app.store.migrate import migrate
+from app.store.removal import erase_user, scrub
 from app.store.users import look_up
 
 DAY = 86_400_000
@@ -102,7 +103,7 @@ def test_a_retry_changes_nothing(store):
 
 
 def test_a_failed_write_leaves_nothing(store, monkeypatch):
-    monkeypatch.setattr(feedback, "_stamp_users", lambda *_: 1 / 0)
+    monkeypatch.setattr(feedback, "stamp_users", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         rate(store, ("u", "i", 3, 1000))
     assert (read_status(store).rows, read_item(store, "i"), stored(store, "u")) == (0, None, {})
@@ -138,8 +139,8 @@ def test_only_changed_items_are_read_again(store):
     write_items(store, [{"item_id": str(n), "title": "A"} for n in range(50)])
     revision = look_up(store, [])[0].catalogue_revision
     write_items(store, [{"item_id": "7", "title": "B"}, {"item_id": "8", "title": "A"}])
-    rate(store, ("u", "9", 3, 0))
-    assert [item.id for item in changed_items(store, revision).items] == ["7"]
+    rate(store, ("u", "9", 3, ON_ARRIVAL), ("u", "10", 3, 0))  # which makes its item older
+    assert [item.id for item in changed_items(store, revision).items] == ["7", "10"]
 
 
 @pytest.fixture

@@ -1,12 +1,15 @@
 """What each release stored still opens whole."""
 
 import gzip
+import json
+import re
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
+from app.data.fields import parse_time
 from app.store import versions
 from tests.conftest import open_store
 from tests.postgres import execute
@@ -38,9 +41,8 @@ def test_it_opens_whole(serve, release, restored):
     client = serve(restored)
     for kind in ("ratings", "events", "items"):
         exported = client.get(f"/export/{kind}?format=jsonl").text
-        assert (
-            exported.replace(',"description":null', "") == (release / f"{kind}.jsonl").read_text()
-        )
+        without_new_fields = re.sub(r',"description":null,"properties":null.*"}', "}", exported)
+        assert without_new_fields == (release / f"{kind}.jsonl").read_text()
 
     model = client.model()
     assert model["data"] == {"ratings": 73, "events": 6, "users": 25, "items": 28}
@@ -55,6 +57,19 @@ def test_it_opens_whole(serve, release, restored):
 
     client.rate("newcomer", **{"sea-8": 9})
     assert "sea-8" in client.listed("stranger", n=100)
+
+
+def test_an_item_is_as_old_as_its_earliest_feedback(serve, release, restored):
+    def rows(text):
+        return [json.loads(line) for line in text.splitlines()]
+
+    feedback = rows(
+        (release / "ratings.jsonl").read_text() + (release / "events.jsonl").read_text()
+    )
+    for item in rows(serve(restored).get("/export/items?format=jsonl").text):
+        times = [row["timestamp"] for row in feedback if row["item_id"] == item["item_id"]]
+        earliest = min(map(parse_time, filter(None, times)), default=0)
+        assert parse_time(item["first_seen_at"]) == earliest
 
 
 def test_a_repeat_of_a_migrated_event_is_no_new_row(serve, release, restored):

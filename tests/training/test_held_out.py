@@ -3,8 +3,9 @@ import pytest
 
 from app.data.feedback import History, Kind, TrainingData
 from app.data.splits import at_random, latest
+from app.lists.query import ListQuery
 from app.lists.ranker import most_popular
-from app.lists.recommender import ListQuery, Recommender
+from app.lists.recommender import Recommender
 from app.lists.snapshot import Snapshot
 from app.ratings.models.biases import Biases
 from app.training.held_out import HeldOut, LikedRatings, catalogue_of

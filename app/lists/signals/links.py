@@ -56,10 +56,11 @@ class Links(Signal):
 
         return Assessment(best_of_columns(linked, sums, request.unseen, self.PROPOSALS), describe)
 
-    def strengths(self, sources: Ints, items: Ints, item_count: int) -> Floats:
-        """Items by sources: each link as a share of its source's strongest."""
-        places = _PLACES.of_at_least(max(len(self.matrix.starts), item_count))
-        return _strengths(sources, items, *self.matrix, places)
+
+def link_strengths(matrix: Matrix, sources: Ints, items: Ints, item_count: int) -> Floats:
+    """Items by sources: each link as a share of its source's first."""
+    places = _PLACES.of_at_least(max(len(matrix.starts), item_count))
+    return _strengths(sources, items, *matrix, places)
 
 
 class Near(Links):
@@ -83,33 +84,37 @@ class Next(Links):
 
 
 class Ridge(Links):
-    """EASE (Steck 2019): `B` has a zero diagonal, and minimises `|X - X B|² + penalty |B|²`."""
-
     NAME = "ridge"
     COLUMNS: ClassVar = _columns(NAME, (0.2, 0.5, 2, -1))
     LINKS_PER_SPAN, PROPOSALS = 25_000, np.array([10, 25, 60])
 
     @classmethod
     def fit(cls, log: Log) -> Self:
-        head, regularised = log.pairs.head, log.pairs.gram.copy()
-        if not len(head):
-            return cls()
-        regularised[np.diag_indices_from(regularised)] += _RIDGE_PENALTY * len(log.weights) ** 0.5
-        inverse = scipy.linalg.inv(regularised.T, overwrite_a=True, assume_a="pos").T
-        scales, width = -1 / np.diag(inverse), min(_RIDGE_LINKS, len(head))
+        head, gram = log.pairs.head, log.pairs.gram
+        return cls(ease(head, gram.copy(), log)) if len(head) else cls()
 
-        def strongest(start: int) -> tuple[Ints, NDArray[Any]]:
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            weights = inverse[rows] * scales
-            np.fill_diagonal(weights[:, rows], 0)
-            places = np.argpartition(-np.abs(weights), width - 1)[:, :width]
-            sizes = np.abs(np.take_along_axis(weights, places, 1))
-            places = np.take_along_axis(places, np.argsort(-sizes), 1)
-            return head[places].ravel(), np.take_along_axis(weights, places, 1).ravel()
 
-        parts = in_parallel(strongest, range(0, len(head), _ROWS_AT_ONCE))
-        lengths = width * np.bincount(head, minlength=log.item_count)
-        return cls(Matrix.of(lengths, *map(np.concatenate, zip(*parts, strict=True))))
+def ease(head: Ints, gram: Floats, log: Log) -> Matrix:
+    """EASE (Steck 2019): `B` has a zero diagonal, and minimises `|X - X B|² + penalty |B|²`.
+
+    `gram` is `XᵀX` among the items `head`, and is overwritten.
+    """
+    gram[np.diag_indices_from(gram)] += _RIDGE_PENALTY * len(log.weights) ** 0.5
+    inverse = scipy.linalg.inv(gram.T, overwrite_a=True, assume_a="pos").T
+    scales, width = -1 / np.diag(inverse), min(_RIDGE_LINKS, len(head))
+
+    def strongest(start: int) -> tuple[Ints, NDArray[Any]]:
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        weights = inverse[rows] * scales
+        np.fill_diagonal(weights[:, rows], 0)
+        places = np.argpartition(-np.abs(weights), width - 1)[:, :width]
+        sizes = np.abs(np.take_along_axis(weights, places, 1))
+        places = np.take_along_axis(places, np.argsort(-sizes), 1)
+        return head[places].ravel(), np.take_along_axis(weights, places, 1).ravel()
+
+    parts = in_parallel(strongest, range(0, len(head), _ROWS_AT_ONCE))
+    lengths = width * np.bincount(head, minlength=log.item_count)
+    return Matrix.of(lengths, *map(np.concatenate, zip(*parts, strict=True)))
 
 
 @kernel
@@ -208,7 +213,7 @@ def _strengths(
             for link in range(starts[source], starts[source + 1]):
                 place = places[linked[link]]
                 if place > 0:
-                    found[place - 1, n] = strengths[link] / strengths[starts[source]]
+                    found[place - 1, n] = strengths[link] / (abs(strengths[starts[source]]) + 1e-20)
     for item in items:
         places[item] = 0
     return found

@@ -74,6 +74,15 @@ class Trend:
         """Half-lives by items. The newest row counts 1."""
         return _counts(self._sums, items, self._size - 1 - self._base)
 
+    def all_counts(self, half_life: int, item_count: int) -> Floats:
+        """One row of `counts`, for every item."""
+        sums, counts = (
+            self._sums[:item_count, HALF_LIVES.index(half_life)],
+            np.zeros(item_count, "f4"),
+        )
+        counts[: len(sums)] = sums * 2 ** ((self._base + 1 - self._size) / half_life)
+        return counts
+
     def totals(self) -> list[float]:
         """The sum of all items' counts, for each half-life."""
         return [(1 - 2 ** (-self._size / rows)) / (1 - 2 ** (-1 / rows)) for rows in HALF_LIVES]
@@ -126,6 +135,10 @@ class Trend:
 
 @dataclass
 class Trending(Signal):
+    """`half_life` is the one that ranked best by itself in the backtest."""
+
+    half_life: int = 2048  # until there has been one, a guess
+
     NAME = "trend"
     COLUMNS: ClassVar = dict(
         zip((f"trend_{rows}" for rows in HALF_LIVES), (0.3, 0.3, 0.15, 0.05), strict=True)

@@ -1,0 +1,176 @@
+"""The catalogue's properties as columns, which answer a `where` with a mask of items."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from cachetools import FIFOCache
+
+from app.data.aliases import Doubles, Mask
+from app.lists.arrays import with_room
+from app.lists.where import PUBLISHED_AT, TAGS, Condition, Label, Where
+
+_MASK_BYTES = 64 * 2**20  # for the masks of the common labels that filters have used
+_ITEMS_PER_RARE_LABEL = 256  # a guess: marking so small a share costs less than keeping its mask
+
+_NUMBERS, _TEXT, _BOOLEANS = "numbers", "text", "true or false"
+_TYPES = {int: _NUMBERS, float: _NUMBERS, bool: _BOOLEANS, str: _TEXT, list: _TEXT, tuple: _TEXT}
+
+_Masks = FIFOCache[tuple[str, Label], Mask]
+
+
+class PropertyIndex:
+    """Tags and `published_at` are columns too. A change costs in proportion to its values."""
+
+    def __init__(self) -> None:
+        self._masks = _Masks(_MASK_BYTES, len)
+        self._columns = {name: _Column(name, self._masks) for name in (TAGS, PUBLISHED_AT)}
+
+    def change(self, key: int, name: str, old: Any, new: Any) -> None:
+        """None stands for an item without the property."""
+        if old == new and type(old) is type(new):
+            return
+        if name not in self._columns:
+            self._columns[name] = _Column(name, self._masks)
+        column = self._columns[name]
+        if old is not None:
+            column.remove(key, old)
+        if new is not None:
+            column.add(key, new)
+        elif not column.types.total():
+            del self._columns[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
+    def numbers(self, name: str) -> Doubles:
+        """By item key, and NaN where an item has none. It may be longer than the catalogue."""
+        return self._columns[name].numbers
+
+    def tagged(self, tags: Sequence[str], size: int) -> Mask:
+        """The items that have any of the tags."""
+        return self._columns[TAGS].with_any(tags, size)
+
+    def matching(self, where: Where, size: int) -> Mask:
+        mask = np.ones(size, np.bool_)
+        for name, condition in where.conditions:
+            if name not in self._columns:
+                return np.zeros(size, np.bool_)
+            mask &= self._columns[name].matching(condition, size)
+        if where.unless:
+            mask &= ~self.matching(where.unless, size)
+        return mask
+
+    def warnings(self, where: Where | None) -> Iterator[str]:
+        """Of conditions that are probably mistakes, since no item could meet them."""
+        while where:
+            for name, condition in where.conditions:
+                if name not in self._columns:
+                    yield no_such_property(name)
+                    continue
+                held, asked = +self._columns[name].types, _types_in(condition)
+                if held and asked and asked.isdisjoint(held):
+                    yield f"The property {name!r} holds {min(held)}, not {min(asked)}."
+            where = where.unless
+
+
+def no_such_property(name: str) -> str:
+    return f"No item has the property {name[:100]!r}."
+
+
+def _types_in(condition: Condition) -> set[str]:
+    types = {_TYPES[type(value)] for values in condition.one_of or () for value in values}
+    if condition.is_range:
+        types.add(_NUMBERS)
+    return types | _types_in(condition.unless) if condition.unless else types
+
+
+class _Column:
+    """Numbers stand in an array. For each text or boolean, a *label*, it keeps the items' keys."""
+
+    def __init__(self, name: str, masks: _Masks) -> None:
+        self.types: Counter[str] = Counter()  # how many items have a value of each
+        self.numbers: Doubles = np.zeros(0)
+        self._name, self._masks = name, masks
+        self._has_value: Mask = np.zeros(0, np.bool_)
+        # A label of one item, such as a URL, has a tuple, which takes a fifth of a set's memory.
+        self._keys: dict[Label, tuple[int] | set[int]] = {}
+
+    def add(self, key: int, value: Any) -> None:
+        self.types[_TYPES[type(value)]] += 1
+        self._has_value = with_room(self._has_value, key + 1)
+        self._has_value[key] = True
+        if _TYPES[type(value)] == _NUMBERS:
+            self.numbers = with_room(self.numbers, key + 1, np.nan)
+            self.numbers[key] = value
+        for label in _labels_of(value):
+            keys = self._keys.get(label)
+            if isinstance(keys, set):
+                keys.add(key)
+            else:
+                self._keys[label] = {*keys, key} if keys else (key,)
+            self._mark(label, key, True)
+
+    def remove(self, key: int, value: Any) -> None:
+        self.types[_TYPES[type(value)]] -= 1
+        self._has_value[key] = False
+        self.numbers[key : key + 1] = np.nan
+        for label in _labels_of(value):
+            keys = self._keys[label]
+            if isinstance(keys, set) and len(keys) > 1:
+                keys.remove(key)
+            else:
+                del self._keys[label]
+            self._mark(label, key, False)
+
+    def matching(self, condition: Condition, size: int) -> Mask:
+        if condition.one_of:
+            labels, numbers = condition.one_of
+            mask = self.with_any(labels, size)
+            if numbers:
+                mask |= np.isin(self._numbers_of(size), numbers)
+            return mask
+        self._has_value = with_room(self._has_value, size)
+        mask = self._has_value[:size].copy()
+        if condition.lowest > -np.inf:
+            mask &= self._numbers_of(size) >= condition.lowest
+        if condition.highest < np.inf:
+            mask &= self._numbers_of(size) <= condition.highest
+        if condition.unless:
+            mask &= ~self.matching(condition.unless, size)
+        return mask
+
+    def with_any(self, labels: Sequence[Label], size: int) -> Mask:
+        mask, of_rare_labels = np.zeros(size, np.bool_), list[int]()
+        for label in set(labels):
+            keys = self._keys.get(label, ())
+            if len(keys) * _ITEMS_PER_RARE_LABEL < size:
+                of_rare_labels += keys
+            else:
+                mask |= self._mask_of(label, size)
+        mask[of_rare_labels] = True
+        return mask
+
+    def _numbers_of(self, size: int) -> Doubles:
+        self.numbers = with_room(self.numbers, size, np.nan)
+        return self.numbers[:size]
+
+    def _mask_of(self, label: Label, size: int) -> Mask:
+        mask = self._masks.get((self._name, label))
+        if mask is None or len(mask) < size:
+            mask = np.zeros(size + size // 16 + 1024, np.bool_)  # with room for new items
+            mask[list(self._keys.get(label, ()))] = True
+            if len(mask) <= _MASK_BYTES:
+                self._masks[self._name, label] = mask
+        return mask[:size]
+
+    def _mark(self, label: Label, key: int, has_it: bool) -> None:
+        if (self._name, label) in self._masks:
+            self._masks[self._name, label][key : key + 1] = has_it
+
+
+def _labels_of(value: Any) -> set[Label]:
+    if isinstance(value, Label):
+        return {value}
+    return set() if isinstance(value, int | float) else set(value)

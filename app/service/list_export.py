@@ -1,0 +1,79 @@
+"""Every user's list as a file, from one model and one catalogue, on all cores."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import psutil
+
+from app.data.aliases import Progress
+from app.data.errors import InvalidInput
+from app.files.options import ExportFormat
+from app.files.writer import list_header, list_lines
+from app.kernels.jit import limit_threads, thread_count
+from app.lists.query import ListQuery, entries_of
+from app.lists.recommender import Recommender
+from app.lists.signals.trend import Trend
+from app.service.child import map_in_processes
+from app.service.loading import load_everything, with_fallback
+from app.store.database import Store
+from app.store.histories import UserRows, read_all_users
+from app.store.lease import read_status
+from app.store.recent import read_recent
+from app.training.memory import available_memory
+
+_MAX_USERS_PER_TASK, _ENTRIES_PER_TASK = 500, 20_000  # a fraction of a second's work
+
+
+class ListExport(NamedTuple):
+    query: ListQuery
+    threads: int | None
+
+
+class _Job(NamedTuple):
+    recommender: Recommender
+    query: ListQuery
+    format: ExportFormat
+
+
+def export_lists(
+    store: Store, export: ListExport, format: ExportFormat, progress: Progress
+) -> Iterator[tuple[bytes, int]]:
+    """Pieces of the file, each with its number of users. A history is read as its turn comes."""
+    limit_threads(export.threads)
+    recommender, query = _load(store), export.query
+    if warnings := " ".join(recommender.catalogue.index.warnings(query.filters.where)):
+        raise InvalidInput(f"{warnings} Correct `where`.")
+    yield list_header(query, format).encode(), 0
+
+    user_count, done = read_status(store).user_count, 0
+    users_per_task = min(_ENTRIES_PER_TASK // query.n, _MAX_USERS_PER_TASK)
+    # At worst, each process comes to hold its own copy of all that this one has loaded.
+    copies_that_fit = available_memory() // psutil.Process().memory_info().rss - 1
+    processes = min(thread_count(), copies_that_fit, user_count // users_per_task)
+    job, tasks = _Job(recommender, query, format), read_all_users(store, users_per_task)
+    for piece, count in map_in_processes(_write_lists, job, tasks, processes):
+        done += count
+        progress("exporting", done / max(user_count, done))
+        yield piece, count
+
+
+def _load(store: Store) -> Recommender:
+    model = load_everything(store)
+    if model.version and not model.has_trained_ratings:
+        model = with_fallback(store, model)
+    _, times, items = read_recent(store)
+    model.recommender.trend = Trend(times, items)
+    return model.recommender
+
+
+def _write_lists(job: _Job, users: UserRows) -> tuple[bytes, int]:
+    recommender, query, format = job
+    lines = []
+    for id, (start, end) in zip(users.ids, pairwise(users.starts.tolist()), strict=True):
+        profile = recommender.profile(users.rows.select(slice(start, end)))
+        listing = recommender.recommend_among(profile, query)
+        lines.append(
+            list_lines(id, entries_of(listing, query, recommender.catalogue), query, format)
+        )
+    return "".join(lines).encode(), len(users.ids)
