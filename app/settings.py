@@ -49,7 +49,7 @@ class Settings(BaseSettings):
     keep_views_days: FiniteFloat | None = Field(
         None, gt=0, description="Days after which views and clicks are deleted. Unset: never."
     )
-    threads: int | None = Field(None, ge=1, description="How many threads training may use.")
+    threads: int | None = Field(None, ge=1, description="Cores for training or exporting lists.")
     api_keys: _Names = Field((), repr=False, description="Keys that allow everything.")
     read_keys: _Names = Field((), repr=False, description="Keys for predictions and lists.")
     allow_keyless: bool = Field(False, description="true: listen beyond loopback without keys.")

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import ExitStack, closing
 
 import pytest
+from filelock import FileLock
 
 from app.api.application import create_app
 from app.kernels.jit import limit_threads
@@ -118,10 +119,12 @@ def client(serve, database_url):
 @pytest.fixture(scope="session")
 def demo_file(tmp_path_factory):
     """A SQLite database of the demo data with one trained version, which is only ever copied."""
-    path = tmp_path_factory.mktemp("demo") / "demo.db"
-    with ExitStack() as stack:
-        fill_with_demo(open_store(stack, f"sqlite:///{path}"))
-        start_app(stack, f"sqlite:///{path}").train()
+    folder = tmp_path_factory.getbasetemp()
+    is_worker = "PYTEST_XDIST_WORKER" in os.environ  # their folders have one parent, and share it
+    path = (folder.parent if is_worker else folder) / "demo.db"
+    with FileLock(path.with_name("demo.lock")), ExitStack() as stack:
+        if fill_with_demo(open_store(stack, f"sqlite:///{path}")):
+            start_app(stack, f"sqlite:///{path}").train()
     return path
 
 

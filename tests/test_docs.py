@@ -1,8 +1,8 @@
 import json
 import re
 import subprocess
-import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -47,9 +47,49 @@ def test_the_import_example(tmp_path, serve):
     assert (item["title"], item["rating_count"]) == ("Metropolis", 1)
 
 
-def test_the_python_example(demo):
-    printed = run(sys.executable, "-c", example("docs/integrating.md", "httpx", demo))
-    assert printed.splitlines()[0] == str(demo.listed("grace", tag="funny"))
+def test_the_filtering_example(serve, demo_url):
+    client = serve(demo_url)
+    client.call("POST", "/items", json.loads(example("docs/controls.md", '"Green tea"')))
+    script = example("docs/controls.md", "curl", client).replace("curl", "curl -sSf --noproxy '*'")
+    [entry] = json.loads(run("sh", "-ec", script))["items"]
+    assert (entry["item_id"], entry["properties"]) == ("tea-7", {"price": 4.5})
+
+
+def test_the_recipes(serve, demo_url, stack, monkeypatch):
+    client, site = serve(demo_url), SimpleNamespace()
+    code = "".join(re.findall(r"```python\n(.*?)```", page("docs/integrating.md"), re.DOTALL))
+    monkeypatch.setenv("NO_PROXY", "*")
+    exec(code.replace("localhost:8000", f"127.0.0.1:{client.base_url.port}"), vars(site))
+    stack.callback(site.predilect.close)
+    offers = [
+        {"item_id": f"crime-{n}", "properties": {"price": n / 9, "in_stock": n % 2 == 0}}
+        for n in range(1, 41)
+    ]
+    client.call("POST", "/items", offers)
+
+    rows = site.home_page("space-fan-1").values()
+    assert len({item for row in rows for item in row}) == 5 * 6
+
+    shown = []
+    for _ in range(3):
+        shown += site.next_page("scroller", shown)
+        site.record("scroller", shown[-1], "click")
+    assert len({*shown}) == 3 * 20
+
+    rows = site.product_page("guest-7", "western-1").values()
+    assert len({item for row in rows for item in row if item.startswith("western")}) == 3 + 6
+    assert [int(item[6:]) % 2 for item in site.cart_extras(["crime-1", "crime-2"])] == [0] * 4
+
+    site.log_in("grace/1", "guest-7")
+    found = ["unknown", "crime-3", "western-2"]
+    assert site.rerank("grace/1", found) == found[::-1]
+
+    site.publish("post", "Breaking news")
+    assert site.feed("space-fan-1", [])[2] == "post"
+
+    mails = {}
+    site.weekly_mail(mails.__setitem__)
+    assert (len(mails["grace/1"]), "guest-7" in mails) == (5, False)
 
 
 def test_every_setting_command_and_model_is_documented():

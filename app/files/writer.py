@@ -84,7 +84,7 @@ def _each_once(values: NDArray[Any], cell: Callable[[Any], str]) -> list[str]:
 def _item_cells(items: Sequence[Item], name: str, format: ExportFormat) -> list[str]:
     values = [getattr(item, "id" if name == "item_id" else name) for item in items]
     if name in ITEM_DATES:
-        return _times(np.array([UNDATED if time is None else time for time in values]), format)
+        values = [None if time is None else format_time(time) for time in values]
     if name == "properties" and format == "jsonl":
         return [json or "null" for json in values]
     return [*map(_csv if format == "csv" else _json, values)]

@@ -108,18 +108,36 @@ def best_of_columns(rows: Ints, values: NDArray[Any], eligible: Mask, counts: Lo
 
     `values[n]` belongs to `rows[n]`. A row appears once for each column in which it is a best.
     """
+    places, size = np.empty(len(rows), np.uint32), 0
+    for n, row in enumerate(rows):
+        places[np.uint64(size)] = n
+        size += row < len(eligible) and eligible[np.uint32(row)]
+
     found, total = np.empty(counts.sum(), np.int32), 0
     kept = np.empty(counts.sum(), np.float64)
     for column, count in enumerate(counts):
-        first, end, threshold = total, total + count, 0.0 if count else np.inf
-        for n in range(len(rows)):
+        first, end, threshold = total, total + count, 0.0
+        for n in places[: size if count else 0]:
             value = values[n, column]
-            if value > threshold and rows[n] < len(eligible) and eligible[rows[n]]:
+            if value > threshold:
                 total = min(total + 1, end)
                 place = total - 1
-                while place > first and value > kept[place - 1]:
-                    found[place], kept[place] = found[place - 1], kept[place - 1]
+                while place > first and value > kept[np.uint64(place - 1)]:
+                    to, source = np.uint64(place), np.uint64(place - 1)
+                    found[to], kept[to] = found[source], kept[source]
                     place -= 1
                 found[place], kept[place] = rows[n], value
                 threshold = kept[end - 1] if total == end else 0.0
     return found[:total]
+
+
+@kernel
+def first_eligible(order: Ints, eligible: Mask, n: int) -> Ints:
+    """The first `n` eligible rows of `order`, which the rows past its length follow."""
+    found, count = np.empty(n, np.int32), 0
+    for place in range(max(len(order), len(eligible))):
+        if count == n:
+            break
+        row = found[count] = order[place] if place < len(order) else place
+        count += row < len(eligible) and eligible[row]
+    return found[:count]

@@ -6,33 +6,35 @@ from typing import Any
 
 import numpy as np
 from cachetools import FIFOCache
+from numpy.typing import NDArray
 
 from app.data.aliases import Doubles, Mask
 from app.lists.arrays import with_room
 from app.lists.where import PUBLISHED_AT, TAGS, Condition, Label, Where
 
-_MASK_BYTES = 64 * 2**20  # for the masks of the common labels that filters have used
-_ITEMS_PER_RARE_LABEL = 256  # a guess: marking so small a share costs less than keeping its mask
+_BITMAP_BYTES = 32 * 2**20  # for the bitmaps of the common labels that filters have used
+_ITEMS_PER_RARE_LABEL = 256  # a guess: marking so small a share costs less than keeping a bitmap
 
 _NUMBERS, _TEXT, _BOOLEANS = "numbers", "text", "true or false"
 _TYPES = {int: _NUMBERS, float: _NUMBERS, bool: _BOOLEANS, str: _TEXT, list: _TEXT, tuple: _TEXT}
 
-_Masks = FIFOCache[tuple[str, Label], Mask]
+_Bits = NDArray[np.uint8]
+_Bitmaps = FIFOCache[tuple[str, Label], _Bits]
 
 
 class PropertyIndex:
     """Tags and `published_at` are columns too. A change costs in proportion to its values."""
 
     def __init__(self) -> None:
-        self._masks = _Masks(_MASK_BYTES, len)
-        self._columns = {name: _Column(name, self._masks) for name in (TAGS, PUBLISHED_AT)}
+        self._bitmaps = _Bitmaps(_BITMAP_BYTES, len)
+        self._columns = {name: _Column(name, self._bitmaps) for name in (TAGS, PUBLISHED_AT)}
 
     def change(self, key: int, name: str, old: Any, new: Any) -> None:
         """None stands for an item without the property."""
         if old == new and type(old) is type(new):
             return
         if name not in self._columns:
-            self._columns[name] = _Column(name, self._masks)
+            self._columns[name] = _Column(name, self._bitmaps)
         column = self._columns[name]
         if old is not None:
             column.remove(key, old)
@@ -89,10 +91,10 @@ def _types_in(condition: Condition) -> set[str]:
 class _Column:
     """Numbers stand in an array. For each text or boolean, a *label*, it keeps the items' keys."""
 
-    def __init__(self, name: str, masks: _Masks) -> None:
+    def __init__(self, name: str, bitmaps: _Bitmaps) -> None:
         self.types: Counter[str] = Counter()  # how many items have a value of each
         self.numbers: Doubles = np.zeros(0)
-        self._name, self._masks = name, masks
+        self._name, self._bitmaps = name, bitmaps
         self._has_value: Mask = np.zeros(0, np.bool_)
         # A label of one item, such as a URL, has a tuple, which takes a fifth of a set's memory.
         self._keys: dict[Label, tuple[int] | set[int]] = {}
@@ -110,7 +112,7 @@ class _Column:
                 keys.add(key)
             else:
                 self._keys[label] = {*keys, key} if keys else (key,)
-            self._mark(label, key, True)
+            self._flip(label, key)
 
     def remove(self, key: int, value: Any) -> None:
         self.types[_TYPES[type(value)]] -= 1
@@ -122,7 +124,7 @@ class _Column:
                 keys.remove(key)
             else:
                 del self._keys[label]
-            self._mark(label, key, False)
+            self._flip(label, key)
 
     def matching(self, condition: Condition, size: int) -> Mask:
         if condition.one_of:
@@ -131,43 +133,44 @@ class _Column:
             if numbers:
                 mask |= np.isin(self._numbers_of(size), numbers)
             return mask
-        self._has_value = with_room(self._has_value, size)
-        mask = self._has_value[:size].copy()
-        if condition.lowest > -np.inf:
-            mask &= self._numbers_of(size) >= condition.lowest
-        if condition.highest < np.inf:
-            mask &= self._numbers_of(size) <= condition.highest
+        if condition.is_range:
+            values = self._numbers_of(size)
+            mask = (values >= condition.lowest) & (values <= condition.highest)
+        else:
+            self._has_value = with_room(self._has_value, size)
+            mask = self._has_value[:size].copy()
         if condition.unless:
             mask &= ~self.matching(condition.unless, size)
         return mask
 
     def with_any(self, labels: Sequence[Label], size: int) -> Mask:
-        mask, of_rare_labels = np.zeros(size, np.bool_), list[int]()
+        bits, of_rare_labels = np.zeros(size // 8 + 1, np.uint8), list[int]()
         for label in set(labels):
             keys = self._keys.get(label, ())
             if len(keys) * _ITEMS_PER_RARE_LABEL < size:
                 of_rare_labels += keys
             else:
-                mask |= self._mask_of(label, size)
-        mask[of_rare_labels] = True
+                bits |= self._bitmap_of(label, len(bits))
+        mask = np.unpackbits(bits, count=size, bitorder="little").view(np.bool_)
+        if of_rare_labels:
+            mask[of_rare_labels] = True
         return mask
 
     def _numbers_of(self, size: int) -> Doubles:
         self.numbers = with_room(self.numbers, size, np.nan)
         return self.numbers[:size]
 
-    def _mask_of(self, label: Label, size: int) -> Mask:
-        mask = self._masks.get((self._name, label))
-        if mask is None or len(mask) < size:
-            mask = np.zeros(size + size // 16 + 1024, np.bool_)  # with room for new items
+    def _bitmap_of(self, label: Label, length: int) -> _Bits:
+        bits = self._bitmaps.get((self._name, label))
+        if bits is None or len(bits) < length:
+            mask = np.zeros(9 * length + 1024, np.bool_)  # with room for new items
             mask[list(self._keys.get(label, ()))] = True
-            if len(mask) <= _MASK_BYTES:
-                self._masks[self._name, label] = mask
-        return mask[:size]
+            bits = self._bitmaps[self._name, label] = np.packbits(mask, bitorder="little")
+        return bits[:length]
 
-    def _mark(self, label: Label, key: int, has_it: bool) -> None:
-        if (self._name, label) in self._masks:
-            self._masks[self._name, label][key : key + 1] = has_it
+    def _flip(self, label: Label, key: int) -> None:
+        if (self._name, label) in self._bitmaps:
+            self._bitmaps[self._name, label][key // 8 : key // 8 + 1] ^= 1 << key % 8
 
 
 def _labels_of(value: Any) -> set[Label]:

@@ -116,7 +116,8 @@ class Ranker:
     def candidates(self, request: Request, *, everything: bool = False) -> Candidates:
         """The best few eligible items of each signal, or else every eligible item."""
         assessments = [signal.assess(request) for signal in self.signals]
-        if everything or np.count_nonzero(request.eligible) <= FEW_ELIGIBLE:
+        is_few = request.unseen_count <= FEW_ELIGIBLE  # which spares most requests a second count
+        if everything or (is_few and np.count_nonzero(request.eligible) <= FEW_ELIGIBLE):
             items = np.flatnonzero(request.eligible).astype(np.int32)
         else:
             proposed = np.sort(np.concatenate([one.proposed for one in assessments]))

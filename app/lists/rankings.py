@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from app.data.aliases import Doubles, Floats, Ints, Mask
+from app.data.aliases import Doubles, Floats, Ints, Longs, Mask
 from app.data.feedback import History
+from app.kernels.jit import kernel
 from app.lists.catalogue import Catalogue
 from app.lists.ranker import Candidates, Ranker
 from app.lists.signals.base import Request
@@ -24,6 +25,9 @@ Source = Literal[
     "personal", "similar", "tags", "trending", "repeat", "popular", "new", "together", "promoted"
 ]
 Scores = Floats | Doubles
+
+_SOURCES: tuple[Source, ...] = "repeat", "trending", "personal", "tags", "popular"
+_REPEAT, _TRENDING, _PERSONAL, _TAGS, _POPULAR = range(len(_SOURCES))
 
 MAX_REASONS = 3
 # The constants below are guesses.
@@ -164,46 +168,61 @@ def candidates_first(
     return np.append(items[order], more), np.append(scores[order], more_scores)
 
 
-def values_of(items: Ints, candidates: Ints, columns: Floats) -> Floats:
-    """Zeros for the items that were no candidates."""
-    if not len(candidates):
-        return np.zeros((len(columns), len(items)), np.float32)
-    places = candidates.searchsorted(items)
-    is_candidate = candidates.take(places, mode="clip") == items
-    values: Floats = columns.take(places, axis=1, mode="clip") * is_candidate
-    return values
-
-
 def _relevance_sources(
     ranker: Ranker, request: Request, candidates: Candidates, items: Ints
 ) -> list[Source]:
     if ranker.is_baseline:
         return ["popular"] * len(items)
-    columns = values_of(items, *candidates)
-    links, words = (
-        columns.take(rows, axis=0).max(axis=0).tolist() for rows in ranker.evidence_rows
+    numbers = _source_numbers(
+        items,
+        *candidates,
+        *ranker.evidence_rows,
+        request.unseen,
+        ranker.vectors.support,
+        request.trend.counts(items),
+        request.trend.totals() / ranker.row_count,
     )
-    supports = ranker.vectors.support.take(items).tolist()
-    counts = request.trend.counts(items).T.tolist()
-    rates = [total / ranker.row_count for total in request.trend.totals()]
-
-    def source(
-        is_unseen: bool, link: float, likeness: float, users: int, lately: list[float]
-    ) -> Source:
-        if not is_unseen:
-            return "repeat"
-        if link < _STRONG_LINK and any(map(_is_trending, lately, [rate * users for rate in rates])):
-            return "trending"
-        if link >= _CLEAR_LINK:
-            return "personal" if users else "tags"
-        return "tags" if likeness >= _CLEAR_LIKENESS else "popular"
-
-    return [*map(source, request.unseen.take(items).tolist(), links, words, supports, counts)]
+    return [_SOURCES[number] for number in numbers.tolist()]
 
 
-def _is_trending(count: float, expected: float) -> bool:
-    """`expected` is the count that the item's share of all feedback would give."""
-    return count > _TRENDING_FACTOR * expected + _TRENDING_ERRORS * sqrt(expected + 1)
+@kernel
+def _source_numbers(
+    items: Ints,
+    candidates: Ints,
+    columns: Floats,
+    link_rows: Longs,
+    word_rows: Longs,
+    unseen: Mask,
+    support: Ints,
+    lately: Floats,
+    rates: Doubles,
+) -> Ints:
+    """`lately` is half-lives by items. `rates` is what each user of an item would add by chance."""
+    numbers = np.empty(len(items), np.int32)
+    for n, item in enumerate(items):
+        link = likeness = 0.0
+        for place, candidate in enumerate(candidates):
+            if candidate == item:
+                for row in link_rows:
+                    link = max(link, columns[row, place])
+                for row in word_rows:
+                    likeness = max(likeness, columns[row, place])
+        is_trending = False
+        for row, rate in enumerate(rates):
+            usual = rate * support[item]
+            is_trending |= lately[row, n] > _TRENDING_FACTOR * usual + _TRENDING_ERRORS * sqrt(
+                usual + 1
+            )
+
+        if not unseen[item]:
+            numbers[n] = _REPEAT
+        elif is_trending and link < _STRONG_LINK:
+            numbers[n] = _TRENDING
+        elif link >= _CLEAR_LINK:
+            numbers[n] = _PERSONAL if support[item] else _TAGS
+        else:
+            numbers[n] = _TAGS if likeness >= _CLEAR_LIKENESS else _POPULAR
+    return numbers
 
 
 def _relevance_reasons(ranker: Ranker, request: Request, listed: Ints) -> list[list[int]]:

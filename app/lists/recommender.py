@@ -127,13 +127,13 @@ class Recommender:
     def _vectors(self) -> list[ItemVectors]:
         return [part.vectors for part in (self.ratings, self.ranker) if part]
 
-    def profile(self, history: History) -> Profile:
+    def profile(self, history: History, *, for_lists: bool = False) -> Profile:
         """Items newer than `item_count` are left out. Any thread may call it."""
         generation = self.generation
         if history.items.max(initial=-1) >= self.item_count:
             history = history.select(history.items < self.item_count)
         user_factors = self.ratings.fold_in(history) if self.ratings else None
-        taste = self._taste(history) if len(history.items) > LONG_HISTORY else None
+        taste = self._taste(history) if for_lists or len(history.items) > LONG_HISTORY else None
         return Profile(history, user_factors, generation, taste)
 
     def predict(
@@ -222,7 +222,7 @@ class Recommender:
 
         def similar_to(items: Ints, among: Mask) -> Ranking:
             request = self.request(self._owner_of(items if len(items) else cart), among)
-            return similar_by_relevance(self.ranker, request, unlike=cart)
+            return similar_by_relevance(self.ranker, request, cart)
 
         rank = partial(by_baskets, self.baskets, cart, similar_to)
         return self._list(rank, eligible, viewer, query), "baskets"

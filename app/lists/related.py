@@ -18,9 +18,8 @@ from app.lists.rankings import (
     Source,
     candidates_first,
     strongest_reasons,
-    values_of,
 )
-from app.lists.signals.base import Request
+from app.lists.signals.base import NO_ITEMS, Request
 from app.lists.signals.content import Content
 from app.lists.signals.factors import Factors
 from app.lists.signals.links import link_strengths
@@ -28,24 +27,29 @@ from app.ratings.scorer import RatingScorer
 
 # The constants and weights of this file are guesses.
 WELL_KNOWN_SUPPORT = 20  # until this many users have had an item, its words stand in for feedback
-_LOOK_ALIKE_COST = 3.0
+_TIE_BREAK = 0.02  # the weight of popularity
+_LOOK_ALIKE_COST, _BESTSELLER_COST = 3.0, 0.5
 _BEST_PARTNERS = 3
 # Whole genres have factors that nearly agree, so only a very high cosine speaks of a duplicate.
 _FEEDBACK_EXPONENT, _FEEDBACK_LIKENESS = 4, 0.6
 
 
-def similar_by_relevance(ranker: Ranker, request: Request, unlike: Ints | None = None) -> Ranking:
-    """`request` is of someone who has only the given items. Look-alikes of `unlike` sink."""
+def similar_by_relevance(ranker: Ranker, request: Request, cart: Ints = NO_ITEMS) -> Ranking:
+    """`request` is of someone who has only the given items.
+
+    In a list for a cart, its look-alikes sink, and so do the bestsellers that go with anything.
+    """
     ranker, given = ranker.for_similar_items, request.taste.items
     candidates = ranker.candidates(request)
     by_feedback, by_words = _similarity(ranker, candidates, given)
-    scores = by_feedback + by_words + 0.02 * ranker.vectors.base[candidates.items]
-    for item in () if unlike is None else unlike.tolist():
+    popularity_weight = -_BESTSELLER_COST if len(cart) else _TIE_BREAK
+    scores = by_feedback + by_words + popularity_weight * ranker.vectors.base[candidates.items]
+    for item in cart.tolist():
         words = ranker.signal(Content).likeness(item, candidates.items, request.catalogue)
         scores -= _LOOK_ALIKE_COST * words
 
     def sources(items: Ints) -> list[Source]:
-        feedback, words = values_of(items, candidates.items, np.array([by_feedback, by_words]))
+        feedback, words = _values_of(items, candidates.items, np.array([by_feedback, by_words]))
         return [
             "popular" if max(pair) <= 0 else "similar" if pair[0] > pair[1] / 3 else "tags"
             for pair in zip(feedback.tolist(), words.tolist(), strict=True)
@@ -127,3 +131,13 @@ def _similarity(ranker: Ranker, candidates: Candidates, given: Ints) -> tuple[Fl
     word_weights = np.where(support == 0, 3 * words, 2 * (1 - own_known) + known)
     by_words = word_weights * words + (1 - known) * 0.1 * factors
     return by_feedback, by_words.astype(np.float32)
+
+
+def _values_of(items: Ints, candidates: Ints, columns: Floats) -> Floats:
+    """Zeros for the items that were no candidates."""
+    if not len(candidates):
+        return np.zeros((len(columns), len(items)), np.float32)
+    places = candidates.searchsorted(items)
+    is_candidate = candidates.take(places, mode="clip") == items
+    values: Floats = columns.take(places, axis=1, mode="clip") * is_candidate
+    return values

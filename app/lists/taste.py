@@ -41,8 +41,7 @@ class Grading(NamedTuple):
         return _grades(ratings, self.lowest, self.highest, self.mean, self.std)
 
     def likings(self, rows: History) -> Floats:
-        weights: Floats = self.kind_weights.take(rows.kinds)
-        return np.where(rows.kinds == _RATING, weights * self.grades(rows.values), weights)
+        return _likings(rows.kinds, self.grades(rows.values), self.kind_weights)
 
 
 class Summary(NamedTuple):
@@ -97,6 +96,14 @@ def _grades(ratings: Floats, lowest: float, highest: float, mean: float, std: fl
         low, high = _GRADES_ALONG_THE_SCALE[below], _GRADES_ALONG_THE_SCALE[below + 1]
         by_spread = _GRADE_AT_THE_MEAN + _GRADE_PER_STD * (rating - mean) / std if std else -1.0
         grades[n] = max(low + (high - low) * (place - below), min(by_spread, 1.0))
+    return grades
+
+
+@kernel
+def _likings(kinds: Kinds, grades: Floats, kind_weights: Floats) -> Floats:
+    """Overwrites `grades`."""
+    for n, kind in enumerate(kinds):
+        grades[n] = kind_weights[kind] * (grades[n] if kind == _RATING else 1)
     return grades
 
 

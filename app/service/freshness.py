@@ -5,7 +5,7 @@
 | The catalogue      | Its revision is not the database's     | Before the request is served  |
 | A user's profile   | The user's revision or the model moved | Before the request is served  |
 | Removed users      | Any were erased, merged or expired     | Afterwards, or at an outage   |
-| The trend          | Anything was written                   | Before the request is served  |
+| The trend          | Feedback was written                   | Before the request is served  |
 | The trend, whole   | Feedback was deleted                   | Before; if large, afterwards  |
 | The model          | Another version is active              | In the background             |
 | The fallback model | Anything was written                   | Before; if large, afterwards  |
@@ -32,7 +32,7 @@ from cachetools import FIFOCache
 
 from app.data.errors import Unavailable
 from app.data.feedback import NO_HISTORY, History
-from app.data.items import Item
+from app.data.items import CatalogueChanges, Item
 from app.lists.catalogue import Catalogue
 from app.lists.fallback import empty_snapshot
 from app.lists.recommender import Profile, Recommender
@@ -100,6 +100,7 @@ class Freshness:
         self._profiles = ProfileCache(store)
         self._model = Model(Recommender(empty_snapshot(), Catalogue()))
         self._recent = Batcher(store, _read_recent, _MAX_WAITING_USERS, _MAX_INLINE_USERS)
+        self._few_changes = Batcher(store, _read_few_changes, _MAX_WAITING_USERS, max_inline=1)
         self._trend = _TrendCopy(Trend())
         self._is_loaded = False
         self._removals_seen = self._removals_forgotten = 0
@@ -125,7 +126,7 @@ class Freshness:
                 await self._update_catalogue()
             if self._fallback_is_outdated(revisions) and self._fallback_cannot_wait(revisions):
                 await self._update_fallback(revisions)
-            if revisions.revision != self._trend.revision or self._trend.has_lost_rows(revisions):
+            if revisions.changes != self._trend.changes or self._trend.has_lost_rows(revisions):
                 is_small = len(self._trend.trend) <= _MAX_INLINE_ROWS
                 await self._update_trend(revisions, may_reload=is_small)
             model = self._model
@@ -174,7 +175,7 @@ class Freshness:
                     copy = await self._store.run(self._catalogue_thread, load)
                     await self._catch_up(copy, revisions)
                     self._use_trend(copy)
-        elif revisions.revision != self._trend.revision:
+        elif (revisions.revision, revisions.changes) != (self._trend.revision, self._trend.changes):
             await self._catch_up(self._trend, revisions)
 
     async def _catch_up(self, copy: _TrendCopy, revisions: Revisions) -> None:
@@ -211,16 +212,19 @@ class Freshness:
     async def _apply_changes(self) -> bool:
         """False if the database has lost writes that this copy holds, as after a failover."""
         recommender, catalogue = self._model.recommender, self._catalogue
-        read = partial(items.changed_items, self._store.blocking, catalogue.revision)
-        changes = await self._store.run(self._catalogue_thread, read)
+        changes = await self._few_changes.submit(catalogue.revision)
+        if changes is None:
+            read = partial(items.changed_items, self._store.blocking, catalogue.revision)
+            changes = await self._store.run(self._catalogue_thread, read)
         if not catalogue.leads_to(changes):
             log.warning("The database was restored or replaced, so everything is loaded again")
             return False
         if changes.items and changes.items[-1].key >= len(catalogue):
             await asyncio.to_thread(recommender.reserve, changes.items[-1].key + 1)
-        for some in _in_steps(changes.items):
+        for step, some in enumerate(_in_steps(changes.items)):
+            if step:
+                await asyncio.sleep(0)
             recommender.follow(catalogue.apply(some))
-            await asyncio.sleep(0)
         catalogue.revision, catalogue.checksum = changes.revision, changes.checksum
         return True
 
@@ -288,6 +292,10 @@ def _read_recent(
 ) -> list[tuple[_TrendCopy, int, float, RecentRows]]:
     newest, since, began = copies[-1], copies[-1].revision, time.monotonic()
     return [(newest, since, began, read_recent(store, since))] * len(copies)
+
+
+def _read_few_changes(store: Store, revisions: list[int]) -> list[CatalogueChanges | None]:
+    return [items.few_changed_items(store, revision) for revision in revisions]
 
 
 def _number(version: VersionId | None) -> int | None:

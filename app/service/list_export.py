@@ -68,12 +68,11 @@ def _load(store: Store) -> Recommender:
 
 
 def _write_lists(job: _Job, users: UserRows) -> tuple[bytes, int]:
+    """Each step runs for all the users before the next, so its code stays in the CPU's cache."""
     recommender, query, format = job
-    lines = []
-    for id, (start, end) in zip(users.ids, pairwise(users.starts.tolist()), strict=True):
-        profile = recommender.profile(users.rows.select(slice(start, end)))
-        listing = recommender.recommend_among(profile, query)
-        lines.append(
-            list_lines(id, entries_of(listing, query, recommender.catalogue), query, format)
-        )
-    return "".join(lines).encode(), len(users.ids)
+    histories = [users.rows.select(slice(*ends)) for ends in pairwise(users.starts.tolist())]
+    profiles = [recommender.profile(history, for_lists=True) for history in histories]
+    listings = [recommender.recommend_among(profile, query) for profile in profiles]
+    lists = [entries_of(listing, query, recommender.catalogue) for listing in listings]
+    lines = [list_lines(*pair, query, format) for pair in zip(users.ids, lists, strict=True)]
+    return "".join(lines).encode(), len(lines)

@@ -1,11 +1,13 @@
 """Moving many values in one statement, in each database's dialect."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -66,12 +68,32 @@ def pack(values: Any) -> dict[str, str]:
     return {"each": _json(values)}
 
 
+def driver_of(connection: sa.Connection) -> Any:
+    """SQLAlchemy takes longer over a small statement than the database does."""
+    return connection.connection.driver_connection
+
+
+def run_on_driver(
+    connection: sa.Connection, statement: sa.ClauseElement, parameters: Mapping[str, Any]
+) -> Any:
+    """Gives a cursor of the driver's own values. The statement must be a constant."""
+    return driver_of(connection).execute(sql_of(statement, connection.dialect), parameters)
+
+
+@cache
+def sql_of(statement: sa.ClauseElement, dialect: sa.Dialect) -> str:
+    """With parameters by name."""
+    if dialect.name == "sqlite":
+        dialect = sqlite.dialect(paramstyle="named")
+    return str(statement.compile(dialect=dialect))
+
+
 def append(connection: sa.Connection, table: sa.Table, *columns: Sequence[Any]) -> None:
     """Inserts rows that are known to be new. `columns` are all of the table's, in its order."""
     if connection.dialect.name == "sqlite":
         _insert_values(connection, table, columns, "")
     elif columns[0]:
-        driver: Any = connection.connection.driver_connection
+        driver = driver_of(connection)
         with driver.cursor().copy(f"COPY {table.name} ({_names(table.c)}) FROM STDIN") as copy:
             for row in zip(*columns, strict=True):
                 copy.write_row(row)
@@ -81,36 +103,41 @@ def upsert(
     connection: sa.Connection,
     table: sa.Table,
     *columns: Sequence[Any],
-    adding: Collection[str] = (),
+    adding: tuple[str, ...] = (),
     replace: bool = True,
 ) -> None:
     """Inserts rows with distinct keys, or replaces them. Columns in `adding` are summed.
 
     Without `replace`, a row that is there stays as it is, and keys may repeat.
     """
-    changes = ", ".join(
-        f"{c.name} = excluded.{c.name}" + (f" + {table.name}.{c.name}" if c.name in adding else "")
-        for c in table.c
-        if not c.primary_key
-    )
-    action = f"UPDATE SET {changes}" if replace else "NOTHING"
-    conflict = f"ON CONFLICT ({_names(table.primary_key)}) DO {action}"
+    conflict = _on_conflict(table, adding, replace)
     if connection.dialect.name == "sqlite":
         _insert_values(connection, table, columns, conflict)
     elif columns[0]:
         names = _names(table.c)
         casts = ", ".join(f"{c.name}::{c.type.compile(connection.dialect)}" for c in table.c)
         arrays = ", ".join(["json_array_elements_text(%s::json)"] * len(columns))
-        connection.exec_driver_sql(
+        driver_of(connection).execute(
             f"INSERT INTO {table.name} ({names}) "
             f"SELECT {casts} FROM ROWS FROM ({arrays}) AS incoming ({names}) {conflict}",
             tuple(map(_json, columns)),
         )
 
 
+@cache
+def _on_conflict(table: sa.Table, adding: tuple[str, ...], replace: bool) -> str:
+    changes = ", ".join(
+        f"{c.name} = excluded.{c.name}" + (f" + {table.name}.{c.name}" if c.name in adding else "")
+        for c in table.c
+        if not c.primary_key
+    )
+    action = f"UPDATE SET {changes}" if replace else "NOTHING"
+    return f"ON CONFLICT ({_names(table.primary_key)}) DO {action}"
+
+
 def read_blobs(connection: sa.Connection, table: sa.Table, keys: list[int]) -> list[Any]:
     """Rows of a table of a key and its `data`. Postgres is told not to spell the bytes in hex."""
-    driver: Any = connection.connection.driver_connection
+    driver = driver_of(connection)
     select = f"SELECT key, data FROM {table.name} WHERE key"
     if connection.dialect.name == "sqlite":
         return list(driver.execute(f"{select} IN (SELECT value FROM json_each(?))", [_json(keys)]))
@@ -126,7 +153,7 @@ def upsert_blobs(
         _insert_values(connection, table, (keys, blobs), conflict)
     elif keys:
         rows = "SELECT * FROM unnest(%b::integer[], %b::bytea[])"
-        connection.exec_driver_sql(f"INSERT INTO {table.name} {rows} {conflict}", (keys, blobs))
+        driver_of(connection).execute(f"INSERT INTO {table.name} {rows} {conflict}", (keys, blobs))
 
 
 def _insert_values(
@@ -137,7 +164,7 @@ def _insert_values(
     for start in range(0, len(columns[0]), _SQLITE_ROWS_AT_ONCE):
         part = [column[start : start + _SQLITE_ROWS_AT_ONCE] for column in columns]
         sql = f"{insert} {','.join([marks] * len(part[0]))} {conflict}"
-        connection.exec_driver_sql(sql, tuple(chain.from_iterable(zip(*part, strict=True))))
+        driver_of(connection).execute(sql, tuple(chain.from_iterable(zip(*part, strict=True))))
 
 
 def _names(columns: Any) -> str:

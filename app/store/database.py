@@ -16,6 +16,7 @@ import filelock
 import sqlalchemy as sa
 
 from app.data.errors import InvalidInput, Unavailable
+from app.store.bulk import driver_of
 from app.store.sqlite_file import SqliteFile
 
 LOCK_WAIT_SECONDS = 20
@@ -155,7 +156,7 @@ class Store:
         if self.file:
             return False
         with self.read() as connection:
-            read_only = _is_read_only(connection.connection.driver_connection)
+            read_only = _is_read_only(driver_of(connection))
         if read_only:  # these may lead to a standby too, and stay there once the primary is back
             self._drop_fetch_connections()
         return read_only
@@ -200,9 +201,9 @@ def connect(url: str) -> Store:
 @contextmanager
 def _transaction(connection: sa.Connection, begin: str) -> Iterator[None]:
     try:
-        connection.exec_driver_sql(begin)
+        driver_of(connection).execute(begin)
         yield
-        connection.exec_driver_sql("COMMIT")
+        driver_of(connection).execute("COMMIT")
     except BaseException:
         with suppress(sa.exc.SQLAlchemyError):  # the failure may have ended it already
             connection.exec_driver_sql("ROLLBACK")

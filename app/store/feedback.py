@@ -204,4 +204,4 @@ def stamp_users(
 ) -> None:
     """Gives the users the new revision, which outdates their cached profiles everywhere."""
     digests, revisions = [digest(id) for id in ids], [counters.revision] * len(keys)
-    upsert(connection, users, keys, digests, revisions, added, adding={"row_count"})
+    upsert(connection, users, keys, digests, revisions, added, adding=("row_count",))

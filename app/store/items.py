@@ -16,26 +16,35 @@ from app.data.batch import MAX_ITEMS
 from app.data.errors import TooLarge
 from app.data.fields import now_ms
 from app.data.items import CatalogueChanges, Item, ItemUpdate, Totals, moved_checksum
-from app.store.bulk import each, pack, read_blobs, upsert, upsert_blobs
+from app.store.bulk import each, pack, read_blobs, run_on_driver, upsert, upsert_blobs
 from app.store.database import Store
 from app.store.property_names import count_names
 from app.store.state import Counters, new_revision
 from app.store.tables import item_totals, items, state
+from app.store.users import fetch_each
 
 _CHUNK = 20_000  # items read at once
+_MANY_CHANGES = 200  # fewer are read within a millisecond or two
 # Items in a block of totals. It is stored, so it never changes, and it fits within a Postgres row.
 _BLOCK = 64
 _ITEMS = sa.select(*(items.c[name] for name in Item._fields))
 _NAMED = items.c.id.in_(sa.select(each(sa.Text)))
 _FIND_ITEMS = _ITEMS.where(_NAMED)
 _FIND_KEYS = sa.select(items.c.id, items.c.key, items.c.first_seen_at).where(_NAMED)
+_SINCE = sa.select(each(sa.BigInteger)).scalar_subquery()
+_CHANGES = sa.select(
+    state.c.catalogue_revision, state.c.catalogue_checksum, *_ITEMS.selected_columns
+).outerjoin_from(state, items, items.c.revision > _SINCE)
+_FEW_CHANGES = _CHANGES.suffix_with(f"LIMIT {_MANY_CHANGES}")
 
 
 def write_items(store: Store, updates: Sequence[ItemUpdate]) -> set[str]:
     """Applies the updates in order, all or none. Gives the ids of the items that took them."""
     with new_revision(store) as (connection, counters):
         ids = [update["item_id"] for update in updates]
-        before = {item.id: item for item in _items(connection.execute(_FIND_ITEMS, pack(ids)))}
+        before = {
+            item.id: item for item in _items(run_on_driver(connection, _FIND_ITEMS, pack(ids)))
+        }
         after: dict[str, Item] = {}
         now = now_ms()
         for id, update in zip(ids, updates, strict=True):
@@ -52,12 +61,12 @@ def write_items(store: Store, updates: Sequence[ItemUpdate]) -> set[str]:
 
 def item_keys(connection: sa.Connection, counters: Counters, seen_at: dict[str, int]) -> Longs:
     """The keys of items that were seen at these times. Those not yet known are created."""
-    found = connection.execute(_FIND_KEYS, pack([*seen_at])).all()
+    found = run_on_driver(connection, _FIND_KEYS, pack([*seen_at])).fetchall()
     keys: dict[str, int] = {id: key for id, key, _ in found}
     changed = [_new_item(counters, id, time) for id, time in seen_at.items() if id not in keys]
     keys.update((item.id, item.key) for item in changed)
     if older := [id for id, _, first_seen_at in found if seen_at[id] < first_seen_at]:
-        for item in _items(connection.execute(_FIND_ITEMS, pack(older))):
+        for item in _items(run_on_driver(connection, _FIND_ITEMS, pack(older))):
             changed.append(item._replace(first_seen_at=seen_at[item.id]))
     _save(connection, counters, changed)
     return np.array([keys[id] for id in seen_at], np.int64)
@@ -86,11 +95,19 @@ def count_characters(store: Store) -> int:
 
 def changed_items(store: Store, since: int) -> CatalogueChanges:
     """Items written after a revision."""
-    with store.consistent_read() as connection:
-        query = sa.select(state.c.catalogue_revision, state.c.catalogue_checksum)
-        revision, checksum = connection.execute(query).one()
-        changed = sorted(_items(connection.execute(_ITEMS.where(items.c.revision > since))))
-    return CatalogueChanges(changed, revision, checksum)
+    return _changes(fetch_each(store, _CHANGES, [since]))
+
+
+def few_changed_items(store: Store, since: int) -> CatalogueChanges | None:
+    """None if they are many, so that it never takes long."""
+    rows = fetch_each(store, _FEW_CHANGES, [since])
+    return _changes(rows) if len(rows) < _MANY_CHANGES else None
+
+
+def _changes(rows: list[Any]) -> CatalogueChanges:
+    """From rows of `_CHANGES`. Without any change, there is one row that has no item."""
+    changed = sorted(_items(row[2:] for row in rows if row[2] is not None))
+    return CatalogueChanges(changed, *rows[0][:2])
 
 
 def all_items(connection: sa.Connection) -> Iterator[list[Item]]:
@@ -139,10 +156,10 @@ def _save(connection: sa.Connection, counters: Counters, changed: list[Item]) ->
 def _items(rows: Iterable[Any]) -> Iterator[Item]:
     """From rows of `_ITEMS`."""
     parsed: dict[str, tuple[str, ...]] = {}  # items with equal tags share one tuple
-    for key, id, title, tags, *others in rows:
+    for key, id, title, tags, available, deleted, *others in rows:
         if tags not in parsed:
             parsed[tags] = tuple(orjson.loads(tags))
-        yield Item(key, id, title, parsed[tags], *others)
+        yield Item(key, id, title, parsed[tags], bool(available), bool(deleted), *others)
 
 
 def totals_of(connection: sa.Connection, keys: Longs) -> Doubles:

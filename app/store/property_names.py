@@ -23,7 +23,7 @@ def count_names(
     if not (moved := {name: gain for name, gain in gains.items() if gain}):
         return
     known = set(connection.scalars(sa.select(property_names.c.name)))
-    upsert(connection, property_names, [*moved], [*moved.values()], adding={"item_count"})
+    upsert(connection, property_names, [*moved], [*moved.values()], adding=("item_count",))
     freed = connection.execute(property_names.delete().where(property_names.c.item_count == 0))
     new = [name for name in moved if name not in known]
     if len(known) + len(new) - freed.rowcount > MAX_PROPERTY_NAMES:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from app.data.errors import InvalidInput
 from app.data.feedback import DEFAULT_SCALE, Kind, RatingRange
+from app.store.bulk import run_on_driver
 from app.store.database import Store
 from app.store.tables import feedback, state
 
@@ -37,17 +38,17 @@ class Counters:
 # their numbers to other writes. At this size, 64 bits last for 10^13 writes.
 _MAX_REVISION_STEP = 2**20
 _READ = sa.select(*(state.c[field.name] for field in fields(Counters)))
-_SAVE = state.update()
+_SAVE = state.update().values({field.name: sa.bindparam(field.name) for field in fields(Counters)})
 
 
 @contextmanager
 def new_revision(store: Store) -> Iterator[tuple[sa.Connection, Counters]]:
     """A write to feedback or items. The caller updates the counters, which are saved with it."""
     with store.write() as connection:
-        counters = Counters(*connection.execute(_READ).one())
+        counters = Counters(*run_on_driver(connection, _READ, {}).fetchone())
         counters.revision += 1 + secrets.randbelow(_MAX_REVISION_STEP)
         yield connection, counters
-        connection.execute(_SAVE, vars(counters))
+        run_on_driver(connection, _SAVE, vars(counters))
 
 
 def read_scale(store: Store) -> RatingRange | None:

@@ -1,7 +1,7 @@
 """Finding users, and the one lookup that tells a reader whether its caches are fresh."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from hashlib import blake2s
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.data.aliases import Longs
-from app.store.bulk import append, each, pack
+from app.store.bulk import append, each, pack, run_on_driver, sql_of
 from app.store.database import Store
 from app.store.state import Counters
 from app.store.tables import state, user_ids, users
@@ -67,19 +67,11 @@ def look_up(store: Store, ids: Sequence[str]) -> tuple[Revisions, dict[str, User
 
 def fetch_each(store: Store, query: sa.ClauseElement, values: list[int]) -> list[tuple[Any, ...]]:
     """Runs a query whose only parameter is `each`, bypassing SQLAlchemy's work for each call."""
-    parameters = pack(values)
-    return store.fetch(
-        _sql(query, store.dialect), (parameters["each"],) if store.file else parameters
-    )
-
-
-@cache
-def _sql(query: sa.ClauseElement, dialect: sa.Dialect) -> str:
-    return str(query.compile(dialect=dialect))
+    return store.fetch(sql_of(query, store.dialect), pack(values))
 
 
 def find_users(connection: sa.Connection, ids: Sequence[str]) -> dict[str, User]:
-    rows = connection.execute(_FIND, pack([digest(id) for id in ids]))
+    rows = run_on_driver(connection, _FIND, pack([digest(id) for id in ids]))
     return {id: User(key, revision, row_count) for id, key, revision, row_count in rows}
 
 

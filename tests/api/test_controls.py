@@ -50,7 +50,7 @@ def test_an_item_comes_and_goes_with_the_clock(serve, monkeypatch):
 def test_the_newest_go_by_publication_or_else_by_first_appearance(client):
     client.call("POST", "/items", [{"item_id": id} for id in ("logged", "first", "second")])
     client.call("POST", "/items", {"item_id": "dated", "published_at": NOON + 50})
-    log = f"user,item,type,time\nu,logged,view,{NOON + 99}\nv,logged,view,{NOON}\nu,late,view,{NOON + 60}"
+    log = f"u,logged,view,{NOON + 99}\nv,logged,view,{NOON}\nu,late,view,{NOON + 60}"
     client.post("/import/events", content=log).raise_for_status()
     expected = ["second", "first", "late", "dated", "logged"]
     assert client.listed("stranger", rank_by="newest") == expected

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.kernels.top import best_of_columns
+from app.kernels.top import best_of_columns, first_eligible
 from app.ratings.vectors import ItemVectors
 
 
@@ -48,3 +48,12 @@ def test_the_best_of_each_column_match_a_sort():
         for column, count in zip(values.T, counts, strict=False)
     ]
     assert best_of_columns(rows, values, eligible, counts).tolist() == expected[0] + expected[2]
+
+
+@pytest.mark.parametrize("length", [0, 60, 100, 130])
+@pytest.mark.parametrize("n", [0, 5, 200])
+def test_the_first_eligible_rows_match_a_filter(length, n):
+    rng = np.random.default_rng(0)
+    order, eligible = rng.permutation(length).astype("i4"), rng.random(100) < 0.3
+    rows = np.append(order[order < 100], np.arange(length, 100))
+    assert first_eligible(order, eligible, n).tolist() == rows[eligible[rows]][:n].tolist()

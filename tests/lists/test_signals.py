@@ -144,7 +144,7 @@ def test_the_leaders_of_a_large_catalogue_match_a_full_sort():
     for step in range(30):
         times = np.arange(1, 101, dtype=np.uint32) + 100 * step
         trend.add(times, rng.integers(9000, size=100, dtype=np.int32))
-        eligible = rng.random(9000) < (0.9 if step % 3 else 0.2)
+        eligible = rng.random(9000) < (0.9, 0.4, 0.1)[step % 3]
         expected = np.argsort(-trend.counts(keys)[1] * eligible)[:5]
         assert trend.leaders(eligible, np.array([0, 5])).tolist() == expected.tolist()
 

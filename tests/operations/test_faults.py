@@ -11,11 +11,9 @@ import httpx
 import psutil
 import pytest
 
-from app.service.demo import fill_with_demo
 from app.store import tables, versions
 from app.store.histories import read_training_data
 from app.store.lease import read_status
-from tests.conftest import open_store
 from tests.postgres import Cluster
 from tests.servers import Client, eventually, trainers
 
@@ -120,14 +118,19 @@ def hung(cluster):
 def test_postgres_fails_and_comes_back(serve, postgres, stack, outage):
     cluster = stack.enter_context(Cluster())
     url = cluster.new_database()
-    fill_with_demo(open_store(stack, url))
     client = serve(url, model="bias-svd")
+    for user in ("space-fan-1", "crime-fan-1", "erased-fan-1"):
+        client.rate(user, **{user.replace("-fan", ""): 5, "hit": 4})
     client.train()
+    assert client.listed("erased-fan-1") != client.listed("stranger")
+    client.call("DELETE", "/users/erased-fan-1")
+    client.model()  # which brings the server level with the database
     personal, popular = client.listed("space-fan-1"), client.listed("stranger")
     with outage(cluster):
         refusal = client.post("/ratings", json=RATING, timeout=10)
         assert (refusal.status_code, "retry-after" in refusal.headers) == (503, True)
         assert (client.listed("space-fan-1"), client.listed("crime-fan-1")) == (personal, popular)
+        assert client.listed("erased-fan-1") == popular != personal
         assert client.predict("space-fan-1", "space-1")["degraded"]
         assert client.call("GET", "/items/space-1/similar")["degraded"]
         eventually(lambda: not client.is_ready())

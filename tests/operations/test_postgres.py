@@ -125,5 +125,6 @@ def test_a_sql_ascii_database_holds_any_text(serve, postgres):
     item = {"item_id": "霸王", "title": "é\x01😀", "tags": ["ü"], "available": True}
     client.call("POST", "/items", item)
     client.rate("Zoë", 霸王=4)
-    assert client.call("GET", "/items")["items"] == [item | {"description": None}]
+    [stored] = client.call("GET", "/items")["items"]
+    assert stored == stored | item
     assert client.call("GET", "/users/Zoë/ratings")["ratings"][0]["item_id"] == "霸王"

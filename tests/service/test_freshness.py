@@ -1,14 +1,20 @@
-"""Things that happen while a user's history is being folded in."""
+"""Things that happen while a user's history is being folded in, or is cached."""
 
 import asyncio
 import threading
+from unittest.mock import Mock
 
 import pytest
 
+from app.data.batch import Batch, FeedbackRow
+from app.data.errors import Unavailable
+from app.data.feedback import Kind
 from app.lists.recommender import Recommender
 from app.service import freshness
 from app.service.async_store import AsyncStore
 from app.service.freshness import Freshness
+from app.store.feedback import write_feedback
+from app.store.removal import merge_user
 
 
 @pytest.fixture
@@ -62,3 +68,21 @@ def test_a_write_is_in_the_next_view(trained, during_a_fold):
 def test_an_erased_user_does_not_come_back(trained, during_a_fold):
     _, after = during_a_fold(lambda: trained.call("DELETE", "/users/u"))
     assert after.profiles == [after.recommender.unknown_user]
+
+
+@pytest.mark.parametrize("has_refreshed", [True, False])
+def test_an_outage_serves_no_removed_user_and_a_removal_spares_the_others(store, has_refreshed):
+    rows = [FeedbackRow(user, "item", Kind.VIEW, 0, 0) for user in ("guest", "other")]
+    write_feedback(store, Batch.of(rows))
+
+    async def known_in_an_outage():
+        copies = Freshness(AsyncStore(store))
+        await copies.refresh()
+        await copies.view(["guest", "other"])
+        merge_user(store, "ada", "guest")
+        await (copies.refresh() if has_refreshed else copies.view())
+        copies._lookups.submit = Mock(side_effect=Unavailable("down"))
+        view = await copies.view(["guest", "other"])
+        return [len(profile.history.items) > 0 for profile in view.profiles]
+
+    assert asyncio.run(known_in_an_outage()) == [False, has_refreshed]

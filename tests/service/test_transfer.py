@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 from app.data.batch import UNDATED, Batch, FeedbackRow
@@ -106,7 +106,13 @@ def load(store, tmp_path):
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl"])
-@settings(max_examples=5, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=5,
+    derandomize=True,
+    deadline=None,
+    phases=[Phase.explicit, Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
 @given(
     ratings=st.lists(rating_rows, min_size=10, max_size=30),
     events=st.lists(event_rows, min_size=10, max_size=30),
@@ -116,7 +122,13 @@ def load(store, tmp_path):
     ratings=[FeedbackRow(name, name, Kind.RATING, -0.1 - 0.2, 45_000_000) for name in AWKWARD],
     events=[FeedbackRow("12.0", "13.0", Kind.VIEW, 0, UNDATED)],
     items=[
-        {"item_id": name, "title": name, "tags": [name], "properties": {name: name}}
+        {
+            "item_id": name,
+            "title": name,
+            "tags": [name],
+            "properties": {name: name},
+            "expires_at": LAST_MS,
+        }
         for name in AWKWARD
     ],
 )

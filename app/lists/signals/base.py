@@ -1,6 +1,8 @@
 """What every signal is, and what it is asked."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +19,8 @@ if TYPE_CHECKING:
 NO_ITEMS = np.zeros(0, np.int32)
 
 
-class Request(NamedTuple):
+@dataclass
+class Request:
     """One list to make. `eligible` passed the filters, and `unseen` is the part new to the user.
 
     Where they are equal, they are one array.
@@ -31,6 +34,14 @@ class Request(NamedTuple):
     grading: Grading
     ratings: RatingScorer | None = None
     user_factors: UserFactors | None = None
+
+    def __post_init__(self) -> None:
+        self.unseen_count = np.count_nonzero(self.unseen)
+
+    @cached_property
+    def unseen_keys(self) -> Ints:
+        """Under a narrow filter, it is quicker to visit these than to search."""
+        return np.flatnonzero(self.unseen).astype(np.int32)
 
 
 class Assessment(NamedTuple):

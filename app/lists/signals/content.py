@@ -23,8 +23,8 @@ from app.lists.words import WordIndex
 _HISTORY_ITEMS = 50
 _SEARCHED_WORDS = np.array([12, 0, 16])  # for each span, the weightiest
 _PROPOSALS = np.array([20, 0, 20])
-_ENTRIES_PER_WORD, _SKIPPED_PER_WORD = 100, 3000  # a search takes the newest items with a word
-_MAX_NARROW_ITEMS = 5000
+_ENTRIES_PER_WORD, _SKIPPED_PER_WORD = 100, 300  # a search takes the newest items with a word
+_MAX_NARROW_ITEMS = 1000
 _FEW_ITEMS = 10  # what so few items say about a word is half believed
 _CHANCE_EXCESS = 0.4  # a word of unrelated items seldom has more
 _MIN_WEIGHT = 0.05
@@ -75,9 +75,9 @@ class Content(Signal):
         def describe(items: Ints, columns: Floats) -> None:
             _likeness(columns, items, words, profile, *index)
 
-        if np.count_nonzero(request.unseen) <= min(_MAX_NARROW_ITEMS, len(catalogue) // 8):
+        if request.unseen_count <= min(_MAX_NARROW_ITEMS, len(catalogue) // 8):
             # A search by word would mostly meet items that the filter leaves out.
-            found = np.flatnonzero(request.unseen).astype(np.int32)
+            found = request.unseen_keys
             columns = np.empty((len(SPANS), len(found)), np.float32)
             describe(found, columns)
             sums = columns.T.copy()

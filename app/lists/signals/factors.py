@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from app.data.aliases import Floats, Ints, Mask
+from app.kernels.top import first_eligible
 from app.lists.log import Log
 from app.lists.signals.base import Assessment, Request, Signal, for_each_span
 from app.lists.taste import ALL, Taste
@@ -14,7 +15,9 @@ from app.ratings.vectors import ItemVectors, fit_tag_rows
 
 # These are guesses, but for the length, which was compared on the logs of docs/performance.md.
 _PROPOSALS = 30
-_MAX_SEARCHED_ITEMS = 20_000  # among more, a search by factors is slow, so popularity proposes
+# Searching a larger catalogue by factors is slow, so only its most popular eligible items are.
+_MAX_SEARCHED_ITEMS = 20_000
+_SEARCHED_IF_FILTERED = 300  # where a filter leaves few of the items that other signals propose
 _FEW_USERS = 2.0  # an item with this many has half its factors
 _LENGTH_FROM_WORDS = 0.5  # where an item with many users has 1
 _WORD_PENALTY, _WORD_STEPS = 2.0, 8  # of the ridge regression from words to factors
@@ -28,6 +31,9 @@ class Factors(Signal):
 
     NAME = "factors"
     COLUMNS: ClassVar = for_each_span(NAME, (0.3, 0.5, 1.5, -1.5))
+
+    def __post_init__(self) -> None:
+        self._by_popularity = np.argsort(-self.vectors.base, kind="stable").astype(np.int32)
 
     @classmethod
     def fit(cls, log: Log) -> Self:
@@ -58,10 +64,18 @@ class Factors(Signal):
         def describe(items: Ints, columns: Floats) -> None:
             np.matmul(queries, self.vectors.factors.take(items, axis=0).T, out=columns)
 
-        is_few = np.count_nonzero(request.unseen) <= _MAX_SEARCHED_ITEMS
-        query = queries[ALL] if is_few else np.zeros_like(queries[ALL])
-        proposed, _ = self.vectors.top(self.vectors.base, query, request.unseen, _PROPOSALS)
-        return Assessment(proposed, describe)
+        vectors, unseen = self.vectors, request.unseen
+        if len(unseen) <= _MAX_SEARCHED_ITEMS:
+            return Assessment(
+                vectors.top(vectors.base, queries[ALL], unseen, _PROPOSALS)[0], describe
+            )
+        if request.unseen_count > _MAX_SEARCHED_ITEMS:
+            return Assessment(first_eligible(self._by_popularity, unseen, _PROPOSALS), describe)
+        items = request.unseen_keys
+        if len(items) > 3 * _SEARCHED_IF_FILTERED:
+            items = first_eligible(self._by_popularity, unseen, _SEARCHED_IF_FILTERED)
+        scores = vectors.base.take(items) + vectors.factors.take(items, axis=0) @ queries[ALL]
+        return Assessment(items[np.argsort(-scores)[:_PROPOSALS]], describe)
 
     def top(self, taste: Taste, eligible: Mask, n: int) -> tuple[Ints, Floats]:
         """By factors and popularity, over the whole catalogue."""

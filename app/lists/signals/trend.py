@@ -17,10 +17,12 @@ from app.kernels.top import best_of_columns
 from app.lists.signals.base import NO_ITEMS, Assessment, Request, Signal
 
 HALF_LIVES = (32, 256, 2048, 16384)
+_DECAYS = 2 ** (-1 / np.array(HALF_LIVES))  # with each row
 WINDOW = 8 * HALF_LIVES[-1]  # older rows would count for under half a percent
 _ROOM = 8192  # rows between recounts. It keeps the weights of the shortest half-life finite
 _MIN_BULK_ROWS = 2048  # a guess: a log that starts with this many rows of one second was undated
 _MAX_SCANNED_ITEMS, _SHORTLISTED = 5000, 150  # guesses; the second is for each half-life
+_MIN_SHORTLISTED_SHARE = 0.15  # a filter that passes this much of it leaves enough leaders
 _VERSIONS = itertools.count()
 _PROPOSALS = np.array([15, 20, 20, 15])
 
@@ -83,17 +85,23 @@ class Trend:
         counts[: len(sums)] = sums * 2 ** ((self._base + 1 - self._size) / half_life)
         return counts
 
-    def totals(self) -> list[float]:
+    def totals(self) -> Doubles:
         """The sum of all items' counts, for each half-life."""
-        return [(1 - 2 ** (-self._size / rows)) / (1 - 2 ** (-1 / rows)) for rows in HALF_LIVES]
+        totals: Doubles = (1 - _DECAYS**self._size) / (1 - _DECAYS)
+        return totals
 
     def leaders(self, eligible: Mask, counts: Longs) -> Ints:
-        """The `counts[h]` highest eligible items for each half-life, one after another."""
-        if len(self._keys) > _MAX_SCANNED_ITEMS:
-            shortlist = self._current_shortlist()
-            if 2 * np.count_nonzero(eligible.take(shortlist, mode="clip")) > len(shortlist):
-                return best_of_columns(shortlist, self._sums[shortlist], eligible, counts)
-        return best_of_columns(self._keys, self._sums, eligible, counts)
+        """The `counts[h]` highest eligible items for each half-life, one after another.
+
+        Of a large catalogue under a narrow filter, only the items of the latest rows can lead.
+        """
+        if len(self._keys) <= _MAX_SCANNED_ITEMS:
+            return best_of_columns(self._keys, self._sums, eligible, counts)
+        keys = self._current_shortlist()
+        if np.count_nonzero(eligible.take(keys, mode="clip")) < _MIN_SHORTLISTED_SHARE * len(keys):
+            latest = self._items[: self._size][-HALF_LIVES[-1] :]
+            keys = np.unique(latest.compress(eligible.take(latest, mode="clip")))
+        return best_of_columns(keys, self._sums.take(keys, axis=0), eligible, counts)
 
     def _current_shortlist(self) -> Ints:
         """Only the items that led a short while ago, or have had feedback since, can lead now."""
