@@ -22,10 +22,11 @@ PATIENCE_SECONDS = 90
 
 def eventually(check, seconds=PATIENCE_SECONDS):
     """Gives the first true result of `check`."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        waited = time.monotonic() - start
+        assert waited < seconds, "it never happened"
+        time.sleep(min(0.02 + waited / 20, 0.2))  # asking takes the CPU from what is awaited
     return result
 
 

@@ -54,19 +54,26 @@ def test_help_loads_nothing_heavy():
     assert not {"numpy", "pydantic", "sqlalchemy", "fastapi"} & set(modules)
 
 
-def test_a_restart_serves_the_last_version_and_retrains_only_for_new_settings(launch, tmp_path):
+def test_the_demo_is_trained_at_its_first_start_only(launch):
+    for _ in range(2):
+        with launch("serve", "--demo", model="funk-svd") as server:
+            model = server.ready().model()
+            assert (model["version"], model["training"]) == (1, None)
+    assert "bestsellers" in model["active"]["report_card"]["summary"]
+
+
+def test_a_restart_serves_the_last_version_and_retrains_only_for_new_settings(
+    launch, serve, tmp_path
+):
     (tmp_path / ".env").write_text("PREDILECT_MODEL=funk-svd\n")
-    with launch("serve", "--demo") as server:
-        assert server.ready().model()["version"] == 1
-    trained = run_command("train", cwd=tmp_path)
-    assert "Trained version 2" in trained.stdout
-    assert "bestsellers" in trained.stdout
-    with launch("serve", "--demo") as server:
-        assert server.ready().predict("space-fan-1", "space-1")["model_version"] == 2
+    serve(model="funk-svd").rate("u", a=5, b=1)
+    assert "Trained version 1" in run_command("train", cwd=tmp_path).stdout
+    with launch("serve") as server:
+        assert server.ready().predict("u", "a")["model_version"] == 1
         assert server.client.model()["training"] is None
     (tmp_path / ".env").write_text("PREDILECT_MODEL=bias-svd\n")
     client = launch("serve").ready()
-    client.wait_for_version(3)
+    client.wait_for_version(2)
     assert client.model()["active"]["model"] == "bias-svd"
 
 

@@ -26,7 +26,7 @@ def is_gone(process):
     return True
 
 
-def test_sigkill_loses_no_acknowledged_write(launch, database_url, store, tmp_path, long):
+def test_sigkill_loses_no_acknowledged_write(launch, serve, database_url, store, tmp_path, long):
     rng, numbers, acknowledged = random.Random(0), itertools.count(), []
     file = tmp_path / "ratings.csv"
     file.write_text(
@@ -58,7 +58,7 @@ def test_sigkill_loses_no_acknowledged_write(launch, database_url, store, tmp_pa
         with store.write() as connection:  # spares the wait for the dead trainer's lease
             connection.execute(tables.training.update().values(lease_until=0))
 
-    client = launch("serve", database_url=database_url).ready()
+    client = serve(database_url)
     assert acknowledged
     with store.read() as connection:
         counts = dict(
