@@ -18,6 +18,7 @@ from app.data.errors import InvalidInput
 from app.data.fields import counted
 from app.files.columns import ROLES
 from app.files.options import HELP, STANDARD_STREAM, ExportFormat, FileKind, ReadOptions, Summary
+from app.service.child import yield_to_requests
 from app.service.list_export import ListExport
 from app.service.transfer import Export, export_file, export_to, import_file, scale_in_force
 from app.settings import load_settings
@@ -68,6 +69,7 @@ def export(
     settings = load_settings()
     if kind == "recommendations":
         what: Export = ListExport(lists.query(), settings.threads)
+        yield_to_requests()
     elif lists == ListOptions():
         what = kind
     else:

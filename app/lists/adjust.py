@@ -11,17 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.aliases import Doubles, Floats, Ints, Longs
-from app.lists.rankings import Ranking, Scores, Source
+from app.lists.rankings import MAX_GOOD_ITEMS, Ranking, Scores, Source
 from app.lists.where import Where
 
 # The constants of this file are round guesses, checked by reading lists of films and of a shop.
-_GOOD_ITEMS = 100  # the first so many may change places
 _PLACE_OFFSET = 5  # a place costs the log of this plus its number, so the first few cost alike
 _MAX_ROTATION = np.log(8)  # with which a first ten comes from the best thirty
 _UNRELATED, _DUPLICATE = 0.2, 0.7  # likenesses
 _DUPLICATE_COST = 4.0  # at full diversity, more than the last of the good items' places costs
 
-_PLACE_COSTS = np.log(_PLACE_OFFSET + np.arange(_GOOD_ITEMS))
+_PLACE_COSTS = np.log(_PLACE_OFFSET + np.arange(MAX_GOOD_ITEMS))
 
 Likeness = Callable[[int, Ints], Floats]  # of one item to each of the others, from 0 to 1
 
@@ -90,8 +89,9 @@ def _reordered(ranking: Ranking, order: Callable[[Ints, int], Longs]) -> Ranking
     """`order(good_items, n)` gives their places in a new order: at least the first `n` of them."""
 
     def top(n: int) -> tuple[Ints, Scores]:
-        items, scores = ranking.top(max(n, _GOOD_ITEMS))
-        places = np.append(order(items[:_GOOD_ITEMS], n), np.arange(_GOOD_ITEMS, len(items)))[:n]
+        good = ranking.good_count
+        items, scores = ranking.top(max(n, good))
+        places = np.append(order(items[:good], n), np.arange(good, len(items)))[:n]
         return items[places], scores[places]
 
     return ranking._replace(top=top)

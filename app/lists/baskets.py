@@ -15,6 +15,7 @@ BASKET_GAP_SECONDS = 3600  # a purchase joins the basket of the user's previous 
 _SIZE_EXPONENT = -0.25  # an item's weight falls with the size of its basket
 _COSINE_WEIGHT = 0.4  # beside the ridge's 1
 _STANDARD_ERRORS = 2.0  # by which a clear link exceeds chance
+_FEW_BASKETS = 10  # among so few, being in most of them does not yet make a bestseller
 
 
 def fit_baskets(data: TrainingData, catalogue: Catalogue) -> Matrix:
@@ -29,12 +30,13 @@ def fit_baskets(data: TrainingData, catalogue: Catalogue) -> Matrix:
     # A link is a cosine, less the one that two unrelated items would have.
     head, gram, near, _ = log.pairs
     sources = np.repeat(np.arange(log.item_count), np.diff(near.starts))
-    by_chance = log.squares * log.inverse_lengths / total**0.5
+    by_chance = log.squares * log.inverse_lengths / (total + _FEW_BASKETS) ** 0.5
     cosines = near.weights - by_chance[sources] * by_chance[near.items]
 
-    # An item keeps its clear links. One that has none keeps all that there are.
+    # An item keeps its clear links. One that has none keeps any that exceed chance.
     is_clear = cosines > _STANDARD_ERRORS / total**0.5
-    is_kept = is_clear | (np.bincount(sources, is_clear, log.item_count) == 0)[sources]
+    has_clear = np.bincount(sources, is_clear, log.item_count) > 0
+    is_kept = np.where(has_clear[sources], is_clear, cosines > 0)
     sources, items, cosines = sources[is_kept], near.items[is_kept], cosines[is_kept]
 
     gram -= np.outer(log.squares[head], log.squares[head] / total)
@@ -53,8 +55,9 @@ def partners(links: Matrix, cart: Ints, eligible: Mask) -> tuple[Ints, Floats]:
     linked = np.concatenate([links.items[row] for row in rows])
     strengths = np.concatenate([links.weights[row] for row in rows])
     items, places = np.unique(linked, return_inverse=True)
-    is_eligible = (items < len(eligible)) & eligible.take(items, mode="clip")
-    return items[is_eligible], np.bincount(places, strengths)[is_eligible].astype(np.float32)
+    sums = np.bincount(places, strengths).astype(np.float32)
+    is_partner = (sums > 0) & (items < len(eligible)) & eligible.take(items, mode="clip")
+    return items[is_partner], sums[is_partner]
 
 
 def _baskets_of(data: TrainingData) -> TrainingData | None:

@@ -31,6 +31,7 @@ _REPEAT, _TRENDING, _PERSONAL, _TAGS, _POPULAR = range(len(_SOURCES))
 
 MAX_REASONS = 3
 # The constants below are guesses.
+MAX_GOOD_ITEMS = 100
 _VISIT_WEIGHTS = {"near_last": 3, "factors_last": 2, "content_last": 6}
 _DISLIKE_WEIGHTS = {"near_unliked": -2, "factors_unliked": -2, "content_unliked": -2}
 _FEW_LIKES = 2
@@ -45,12 +46,14 @@ _FADED_COUNT = 0.001  # below this count in the trend, popularity decides
 class Ranking(NamedTuple):
     """`top(n)` gives the best eligible items and their scores. The others take a page of those.
 
-    `reasons` gives, for each item, the keys of the items that led to it.
+    `reasons` gives, for each item, the keys of the items that led to it. Rotating and
+    diversifying reorder only the first `good_count` items.
     """
 
     top: Callable[[int], tuple[Ints, Scores]]
     sources: Callable[[Ints], list[Source]]
     reasons: Callable[[Ints], list[list[int]]]
+    good_count: int = MAX_GOOD_ITEMS
 
 
 def by_relevance(ranker: Ranker, request: Request, everything: bool, has_visit: bool) -> Ranking:

@@ -12,6 +12,7 @@ from app.lists.catalogue import Catalogue
 from app.lists.log import Matrix
 from app.lists.ranker import Candidates, Ranker
 from app.lists.rankings import (
+    MAX_GOOD_ITEMS,
     MAX_REASONS,
     Ranking,
     Scores,
@@ -100,7 +101,8 @@ def by_baskets(
         shares = link_strengths(links, cart, listed, len(eligible))
         return strongest_reasons(shares, cart)
 
-    return Ranking(partial(candidates_first, items, scores, eligible, rest), sources, reasons)
+    top = partial(candidates_first, items, scores, eligible, rest)
+    return Ranking(top, sources, reasons, min(len(items), MAX_GOOD_ITEMS))
 
 
 def likeness(ranker: Ranker, catalogue: Catalogue, item: int, others: Ints) -> Floats:

@@ -25,7 +25,7 @@ Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 
 START_METHOD = "spawn"  # threads and connections do not survive a fork
-_NICENESS = 10  # so that requests get the CPU first
+_NICENESS = 10
 # A pool's workers only compute, so they can share memory through a fork, where that is safe.
 POOL_START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
@@ -79,6 +79,11 @@ def map_in_processes(
         yield from (future.result() for future in waiting)
 
 
+def yield_to_requests() -> None:
+    """Lowers this process's priority, so that a server on the machine gets the CPU first."""
+    os.nice(_NICENESS)
+
+
 def _start_worker(shared: object) -> None:
     global _shared
     _shared = shared
@@ -93,7 +98,7 @@ def _stay_in_the_background() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     collect_less_often()
-    os.nice(_NICENESS)
+    yield_to_requests()
     with suppress(OSError):  # where memory runs out, Linux should end this process, not the server
         Path("/proc/self/oom_score_adj").write_text("1000")
 

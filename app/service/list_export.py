@@ -1,5 +1,6 @@
 """Every user's list as a file, from one model and one catalogue, on all cores."""
 
+import logging
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,9 +12,11 @@ from app.data.errors import InvalidInput
 from app.files.options import ExportFormat
 from app.files.writer import list_header, list_lines
 from app.kernels.jit import limit_threads, thread_count
-from app.lists.query import ListQuery, entries_of
+from app.lists.catalogue import Catalogue
+from app.lists.query import ListQuery, entries_of, warnings_about
 from app.lists.recommender import Recommender
 from app.lists.signals.trend import Trend
+from app.lists.where import Where
 from app.service.child import map_in_processes
 from app.service.loading import load_everything, with_fallback
 from app.store.database import Store
@@ -21,6 +24,8 @@ from app.store.histories import UserRows, read_all_users
 from app.store.lease import read_status
 from app.store.recent import read_recent
 from app.training.memory import available_memory
+
+log = logging.getLogger(__name__)
 
 _MAX_USERS_PER_TASK, _ENTRIES_PER_TASK = 500, 20_000  # a fraction of a second's work
 
@@ -42,8 +47,7 @@ def export_lists(
     """Pieces of the file, each with its number of users. A history is read as its turn comes."""
     limit_threads(export.threads)
     recommender, query = _load(store), export.query
-    if warnings := " ".join(recommender.catalogue.index.warnings(query.filters.where)):
-        raise InvalidInput(f"{warnings} Correct `where`.")
+    _check_for_typos(query, recommender.catalogue)
     yield list_header(query, format).encode(), 0
 
     user_count, done = read_status(store).user_count, 0
@@ -56,6 +60,15 @@ def export_lists(
         done += count
         progress("exporting", done / max(user_count, done))
         yield piece, count
+
+
+def _check_for_typos(query: ListQuery, catalogue: Catalogue) -> None:
+    """A file has no place for warnings. Those that would empty every list stop the export."""
+    required = Where(query.filters.where.conditions) if query.filters.where else None
+    if fatal := " ".join(catalogue.index.warnings(required)):
+        raise InvalidInput(f"{fatal} Correct `where`.")
+    for warning in warnings_about(query, catalogue):
+        log.warning("%s", warning)
 
 
 def _load(store: Store) -> Recommender:

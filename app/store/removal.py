@@ -60,7 +60,7 @@ def merge_user(store: Store, user_id: str, visitor_id: str) -> int:
             add_rows(connection, counters, Batch.of(rows), {}, count_in_trend=False)
             move_recent(connection, visitor.key, find_users(connection, [user_id])[user_id].key)
         _remove_users(connection, counters, [visitor.key])
-    scrub(store)
+    scrub(store, wait_ms=0)  # logins are too many to hold writers up
     return len(rows)
 
 
@@ -110,12 +110,12 @@ def read_removed(store: Store, since: int) -> tuple[int, set[int] | None]:
     return count, keys if len(keys) == count - since else None
 
 
-def scrub(store: Store) -> bool:
+def scrub(store: Store, wait_ms: int = _SCRUB_WAIT_MS) -> bool:
     """Empties SQLite's log, which holds old pages. False while an export still reads from it."""
     if store.file is None:
         return True
     with store.read() as connection, store.file.write_lock:
-        connection.exec_driver_sql(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {wait_ms}")
         was_blocked = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
         connection.exec_driver_sql(f"PRAGMA busy_timeout = {BUSY_MS}")
     return not was_blocked

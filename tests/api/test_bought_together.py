@@ -2,6 +2,9 @@ import random
 
 import pytest
 
+from app.data.feedback import History, Kind, TrainingData
+from app.lists.baskets import fit_baskets
+from app.lists.catalogue import Catalogue
 from tests.conftest import start_app
 
 NOON, DAY = 1_700_049_600, 86_400
@@ -51,6 +54,18 @@ def test_a_cart_gets_what_goes_with_each_item_and_says_which(grocer):
     assert reasons["tomato sauce"] == reasons["parmesan"] == ["spaghetti A"]
     assert {*reasons["yoghurt"]} == {"muesli B", "honey"}
     assert not {*cart} & {entry["item_id"] for entry in entries}
+
+
+def test_rotation_keeps_the_partners_first(grocer):
+    for week in range(8):
+        assert {*together(grocer, "rice C", n=2, rotate=week)[1]} == {*MEALS["rice"]}
+
+
+def test_one_shared_basket_does_not_make_rivals_partners():
+    items = [0, 1] * 300 + [0, 1]
+    rows = History.of(items, [Kind.PURCHASE] * 602, [0] * 602, [NOON] * 602)
+    data = TrainingData.of([*range(601), 600], rows, [(), ()])
+    assert len(fit_baskets(data, Catalogue()).items) == 0
 
 
 def test_without_baskets_it_falls_back_and_says_so(grocer, demo):

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from app.lists.catalogue import Filters
 from app.lists.query import ListQuery
+from app.lists.where import parse_where
 from app.service import child, list_export
 from app.service.demo import USERS
 from app.service.list_export import ListExport
@@ -72,3 +74,9 @@ def test_text_stays_text_and_no_model_is_needed(client):
 def test_a_typo_is_refused_before_it_empties_every_list(demo):
     reply = demo.get("/export/recommendations", params={"where": '{"prise": 3}'})
     assert (reply.status_code, "'prise'" in reply.text) == (422, True)
+
+
+def test_an_unknown_property_that_empties_nothing_is_only_logged(store, caplog):
+    query = ListQuery(filters=Filters(where=parse_where({"not": {"adult": True}})))
+    assert export_to(store, ListExport(query, None), "csv", io.BytesIO()) == 0
+    assert "No item has the property 'adult'" in caplog.text
