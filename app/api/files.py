@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 from starlette.types import Message, Send
 
 from app.api.list_parameters import ListParameters
@@ -37,6 +37,9 @@ class ImportQuery(Parameters):
     header: bool | None = Field(None, description=HELP["header"])
     encoding: str | None = Field(None, description=HELP["encoding"])
     event_type: EventType | None = Field(None, description=HELP["event_type"])
+    event_names: str | None = Field(None, description=HELP["event_names"])
+    unrated: FiniteFloat | None = Field(None, description=HELP["unrated"])
+    zones: str | None = Field(None, description=HELP["zones"])
     date_order: DateOrder | None = Field(None, description=HELP["date_order"])
     properties: str | None = Field(None, description=HELP["properties"])
     keep_ids: bool = Field(False, description=HELP["keep_ids"])
@@ -77,11 +80,11 @@ def _add_routes(kind: FileKind) -> None:
         The body may hold 1 GiB, and unpack to 4 GiB. Messages name options as the command does:
         `--skip-invalid` is `?skip_invalid=true` here.
         """
-        options = ReadOptions(kind, **query.model_dump(exclude={"dry_run"}))
+        options = ReadOptions(kind, **query.model_dump())
         with TemporaryDirectory(prefix="predilect-") as folder:
             upload = Path(folder, "upload")
             await _receive(request, upload)
-            return await service.records.import_upload(upload, options, dry_run=query.dry_run)
+            return await service.records.import_upload(upload, options)
 
     @router.get(
         f"/export/{kind}",

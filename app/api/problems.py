@@ -33,12 +33,21 @@ class ErrorEntry(BaseModel):
     message: str
 
 
+class FixEntry(BaseModel):
+    """Send the file again with `option` set to one of the `choices`, and with those in `also`."""
+
+    option: str
+    choices: list[str]
+    also: dict[str, str]
+
+
 class ProblemDetails(BaseModel):
     status: int
     title: str
     detail: str
     code: str
     errors: list[ErrorEntry]
+    fixes: list[FixEntry] = []
 
 
 def problem_reply(error: PredilectError, headers: Mapping[str, str] | None = None) -> Response:
@@ -49,6 +58,8 @@ def problem_reply(error: PredilectError, headers: Mapping[str, str] | None = Non
         "code": error.code,
         "errors": [problem._asdict() for problem in error.problems],
     }
+    if error.fixes:
+        body["fixes"] = [fix._asdict() for fix in error.fixes]
     headers = headers or _HEADERS.get(error.status)
     return Response(orjson.dumps(body), error.status, headers, MEDIA_TYPE)
 

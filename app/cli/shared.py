@@ -32,6 +32,9 @@ class FileOptions:
     header: Annotated[bool | None, Option("--header/--no-header", help=HELP["header"])] = None
     encoding: Annotated[str | None, Option(help=HELP["encoding"])] = None
     event_type: Annotated[EventType | None, Option(help=HELP["event_type"])] = None
+    event_names: Annotated[str | None, Option(help=HELP["event_names"])] = None
+    unrated: Annotated[float | None, Option(help=HELP["unrated"])] = None
+    zones: Annotated[str | None, Option(help=HELP["zones"])] = None
     date_order: Annotated[DateOrder | None, Option(help=HELP["date_order"])] = None
     keep_ids: Annotated[bool, Option("--keep-ids", help=HELP["keep_ids"])] = False
     skip_invalid: Annotated[bool, Option("--skip-invalid", help=HELP["skip_invalid"])] = False

@@ -16,12 +16,13 @@ from app.cli.list_options import ListOptions
 from app.cli.shared import FileOptions, open_store, progress_bar, say, with_option_groups
 from app.data.errors import InvalidInput
 from app.data.fields import counted
-from app.files.columns import ROLES
 from app.files.options import HELP, STANDARD_STREAM, ExportFormat, FileKind, ReadOptions, Summary
+from app.files.roles import base_of
 from app.service.child import yield_to_requests
 from app.service.list_export import ListExport
 from app.service.transfer import Export, export_file, export_to, import_file, scale_in_force
 from app.settings import load_settings
+from app.store.database import Store
 
 _FORMATS: dict[str, ExportFormat] = {"csv": "csv", "jsonl": "jsonl", "ndjson": "jsonl"}
 
@@ -30,17 +31,22 @@ _KIND = Option("--kind", help="What the file holds.")
 
 @with_option_groups
 def import_(
-    file: Annotated[Path, Argument(help="CSV or the like, JSON or Parquet; - for standard input.")],
+    file: Annotated[
+        Path, Argument(help="Text, JSON, Parquet or its folder; - for standard input.")
+    ],
     reading: FileOptions,
     kind: Annotated[FileKind, _KIND] = "ratings",
     properties: Annotated[str | None, Option(help=HELP["properties"])] = None,
     dry_run: Annotated[bool, Option("--dry-run", help=HELP["dry_run"])] = False,
 ) -> None:
-    settings, options = load_settings(), ReadOptions(kind, properties=properties, **asdict(reading))
+    settings, options = (
+        load_settings(),
+        ReadOptions(kind, properties=properties, dry_run=dry_run, **asdict(reading)),
+    )
     if file != STANDARD_STREAM and not file.exists():  # before a database is made for it
         raise InvalidInput(f"There is no file {file}.")
-    store = None if dry_run else open_store(settings, create=True)
-    scale = scale_in_force(settings.database_url, settings.declared_scale)
+    store = Store(settings.database_url) if dry_run else open_store(settings, create=True)
+    scale = scale_in_force(store, settings.declared_scale)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the spooled copy is removed
     try:
         with progress_bar() as progress:
@@ -48,8 +54,7 @@ def import_(
     except KeyboardInterrupt:
         say("Interrupted. Some rows may be stored: run the same command again to finish.")
         raise
-    if store:
-        store.close()
+    store.close()
     print(*_describe(summary), sep="\n")
 
 
@@ -104,13 +109,15 @@ def _describe(summary: Summary) -> Iterator[str]:
     if summary.header_line:
         form.append(f"header on line {summary.header_line}")
     yield f"Format:  {', '.join(filter(None, form))}"
-    roles = [
-        f"{role} = {name}" for role, name in summary.columns.items() if role in ROLES[summary.kind]
-    ]
+    columns = [(base_of(role), name) for role, name in summary.columns.items()]
+    roles = [f"{role} = {name}" for role, name in columns if role != "property"]
     yield f"Columns: {', '.join(roles)}"
     if summary.properties:
         types = [f"{name} ({type})" for name, type in summary.properties.items()]
         yield f"Properties: {', '.join(types)}"
+    if summary.event_names:
+        types = [f"{name} = {type}" for name, type in summary.event_names.items()]
+        yield f"Events:  {', '.join(types)}"
     if summary.ignored_columns:
         yield f"Ignored: {', '.join(summary.ignored_columns)}"
     found = [counted(summary.received, "row"), counted(summary.items, "item")]
@@ -122,11 +129,14 @@ def _describe(summary: Summary) -> Iterator[str]:
         found.append("dated {} to {}".format(*summary.time_range))
     if summary.undated:
         found.append(f"{summary.undated:,} undated")
+    if summary.withheld:
+        found.append(f"{summary.withheld:,} unavailable, unpublished or expired")
     yield f"Found:   {', '.join(found)}"
     if summary.dry_run:
         yield from (f"  {json.dumps(row, ensure_ascii=False)}" for row in summary.preview)
     yield from (f"Invalid: {row.location}: {row.message}" for row in summary.problems)
     left_out = {
+        "not rated" if summary.kind == "ratings" else "of dropped events": summary.dropped,
         "invalid": summary.invalid,
         "repeated in the file": summary.repeated,
         "deleted earlier"
@@ -136,7 +146,7 @@ def _describe(summary: Summary) -> Iterator[str]:
     if any(left_out.values()):
         yield f"Skipped: {', '.join(f'{n:,} {why}' for why, n in left_out.items() if n)}"
     if summary.dry_run:
-        ready = summary.received - summary.invalid - summary.repeated
+        ready = summary.valid - summary.repeated
         yield f"Dry run: {ready:,} {summary.kind} are ready to import. Nothing was stored."
     else:
         yield f"Stored {counted(summary.stored, summary.kind[:-1])}."

@@ -1,170 +1,277 @@
-"""Which column plays which role."""
+"""Which column plays which role: by the options, then by its name and its first cells."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
-from app.data.errors import InvalidInput
-from app.data.properties import MAX_PROPERTY_NAMES, parse_name
+from app.data.errors import Fix, InvalidInput
+from app.data.feedback import EVENT_KINDS
+from app.files.advice import Advice, advise, refusal
+from app.files.cells import LISTED, can_read, is_date, is_number, is_time, read_hidden, read_list
+from app.files.event_names import EventNames
+from app.files.names import COLUMN_NAMES, OTHER_DATES, TIME_ENDINGS, plain, read_status
 from app.files.options import ReadOptions
+from app.files.roles import (
+    ITEM_DATES,
+    ROLES,
+    SHARED_ROLES,
+    base_of,
+    columns_fix,
+    given_columns,
+    is_sure_name,
+    next_role,
+    properties_fix,
+    property_columns,
+    required_roles,
+)
 
-_ITEMS = "item|movie|film|product|book|artist|song|track|game|article|video|anime|business|joke"
-_NAMES = {
-    "user": "(user|customer|member|visitor|client|reviewer|account)(id)?|uid",
-    "item": f"({_ITEMS}|content|recipe)(id)?|isbn(10|13)?|sku|asin|iid",
-    "rating": "(book|movie|user|star|review)?(rating|score)s?|stars|overall",
-    "type": "(event|action|interaction)(type|name)?|type",
-    "time": "(unix|event|rating|review)*(timestamp|time|date|datetime)(ms|utc)?|ts"
-    "|(created|rated|occurred)(at|on)?",
-    "title": f"({_ITEMS})?(title|name)",
-    "description": f"({_ITEMS})?(description|summary|overview|abstract|synopsis)",
-    "tags": "tags?|genres?|category|categories",
-    "available": "(is)?available|instock",
-    "deleted": "(is)?deleted",
-    "properties": "properties",
-    "published_at": "publishedat",
-    "expires_at": "expiresat",
-    "first_seen_at": "firstseenat",
-}
-ITEM_DATES = ("published_at", "expires_at", "first_seen_at")
-# In the order of a file that has no header.
-ROLES = {
-    "ratings": ("user", "item", "rating", "time"),
-    "events": ("user", "item", "type", "time"),
-    "items": (
-        "item",
-        "title",
-        "tags",
-        "available",
-        "deleted",
-        "description",
-        "properties",
-        *ITEM_DATES,
-    ),
-}
-_PROPERTY_TYPES = ("number", "text", "boolean", "list")
+_MAX_LISTED = 30  # columns in a message
+_TAKES_THE_FIRST = ("description", *ITEM_DATES)  # optional, so a file with several must import
+_TAKES_LISTS = ("tags", "description", "properties", "property")
+_AVAILABILITY = ("available", "hidden")
+_is_year = re.compile(r"(19|20)\d\d(-\d\d)?").fullmatch
 
 
-class PropertyColumn(NamedTuple):
-    role: str
-    name: str
-    type: str | None
-    column: str
+@dataclass(frozen=True)
+class Table:
+    """Each column's name, and its first few cells that are not empty.
 
+    Without a header, the names are empty. A field within an object is a column too, such as `a.b`.
+    """
 
-def property_columns(options: ReadOptions) -> list[PropertyColumn]:
-    """`--properties`, whose entries are `name`, perhaps with `:type` and then `=column`."""
-    entries = options.properties.split(",") if options.properties else []
-    if len(entries) > MAX_PROPERTY_NAMES:
-        raise InvalidInput(f"--properties takes at most {MAX_PROPERTY_NAMES} columns.")
-    found = []
-    for number, entry in enumerate(entries, 1):
-        typed_name, _, column = map(str.strip, entry.partition("="))
-        name, _, type = typed_name.rpartition(":")
-        if type not in _PROPERTY_TYPES or not name:
-            name, type = typed_name, ""
-        try:
-            parse_name(name)
-        except ValueError as error:
-            raise InvalidInput(f"In --properties, the name {name[:80]!r} {error}.") from None
-        found.append(PropertyColumn(f"property_{number}", name, type or None, column or name))
-    return found
+    names: Sequence[str]
+    samples: Sequence[Sequence[str]]
+    nested: Collection[int] = ()  # the places of the columns that hold objects or lists
 
+    def label(self, place: int) -> str:
+        return self.names[place] or f"column {place + 1}"
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
+    @cached_property
+    def fields(self) -> set[int]:
+        """The places of the columns that lie within another."""
+        prefixes = tuple(f"{self.names[place]}." for place in self.nested)
+        return {place for place, name in enumerate(self.names) if name.startswith(prefixes)}
 
+    def reference(self, place: int) -> str:
+        """How an option picks the column."""
+        name = self.names[place]
+        is_clear = name.strip() == name and "," not in name and self.places(name) == [place]
+        return name if name and is_clear else str(place + 1)
 
-def _plays(name: str, role: str, options: ReadOptions) -> bool:
-    own_id = (options.kind, role, _plain(name)) == ("items", "item", "id")
-    return own_id or bool(re.fullmatch(_NAMES[role], _plain(name)))
+    def places(self, column: str) -> list[int]:
+        """Of the columns that a user may mean by this name or number."""
+        if column.isdecimal():
+            return [n for n in range(len(self.names)) if str(n + 1) == column]
+        exact = [n for n, name in enumerate(self.names) if name == column]
+        return exact or [n for n, name in enumerate(self.names) if plain(name) == plain(column)]
 
+    def listed(self) -> str:
+        names = enumerate(self.names[:_MAX_LISTED], 1)
+        return ", ".join(repr(name[:40]) if name else str(number) for number, name in names)
 
-def given_columns(options: ReadOptions) -> dict[str, str]:
-    """`--columns` as a name or number for each role; an empty one leaves the role out."""
-    given = {}
-    for number, entry in enumerate(options.columns.split(",") if options.columns else [], 1):
-        name, named, column = entry.partition("=")
-        roles = [role for role in ROLES[options.kind] if _plays(name, role, options)]
-        if roles and roles[0] not in given:
-            given[roles[0]] = column.strip() if named else str(number)
-        elif named or _plain(name):
-            raise InvalidInput(
-                f"--columns cannot use {entry!r}. For {options.kind}, name each of "
-                f"{', '.join(ROLES[options.kind])} at most once, and skip a column with -."
-            )
-    return given
+    def suits(self, place: int, role: str, options: ReadOptions) -> bool:
+        """Whether most of the column's first cells can be read in this role. For events, any."""
+        if place in self.nested and role not in _TAKES_LISTS:
+            return False
+        verdicts = [*map(bool, map(_cell_test(role, options), self.samples[place]))]
+        return any(verdicts) if role in ("type", "available") else 2 * sum(verdicts) > len(verdicts)
+
+    def choices(
+        self, role: str, taken: Iterable[int], options: ReadOptions
+    ) -> list[dict[str, str]]:
+        """For `columns_fix`: the free columns that suit the role, fitting names first."""
+        taken, names = set(taken), "|".join(COLUMN_NAMES[role])
+        free = [
+            n for n in range(len(self.names)) if n not in taken and self.suits(n, role, options)
+        ]
+        free.sort(key=lambda n: not re.search(f"({names})$", plain(self.names[n])))
+        return [{role: self.reference(place)} for place in free[:_MAX_LISTED]]
 
 
 def known_names(cells: Sequence[str], options: ReadOptions) -> int:
     """How many of the cells look like column names."""
     named = [*given_columns(options).values(), *(p.column for p in property_columns(options))]
-    given = {_plain(name) for name in named if not name.isdecimal()}
+    given = {plain(name) for name in named if not name.isdecimal()}
+    roles = {role for roles in ROLES.values() for role in roles}
     return sum(
-        name in given or any(_plays(name, role, options) for role in ROLES[options.kind])
-        for name in set(map(_plain, cells)) - {""}
+        name in given or any(is_sure_name(name, role, options) for role in roles)
+        for name in set(map(plain, cells)) - {""}
     )
 
 
-def required_roles(options: ReadOptions) -> tuple[str, ...]:
-    count = 1 if options.kind == "items" else 2 if options.event_type else 3
-    return ROLES[options.kind][:count]
+def choose_columns(table: Table, options: ReadOptions) -> dict[str, int]:
+    """Each role's place in the table."""
+    given, properties = given_columns(options), _property_places(table, options)
+    chosen = _given_places(table, options)
+    for role in ROLES[options.kind]:
+        if role in given or (role == "hidden" and "available" in given):
+            continue
+        # A site that filters by a property such as `in_stock` would never set `available` back.
+        taken = {*chosen.values(), *(properties.values() if role in _AVAILABILITY else ())}
+        places = _guess(table, role, taken | table.fields, options)
+        if role in ("user", "item", "rating", "type", "time") and set(places) <= {*table.nested}:
+            places = _guess(table, role, taken | {*table.nested}, options) or places
+        for place in places:
+            chosen[next_role(role, chosen)] = place
+    _check_kind(table, chosen, options)
+    _check_required(table, chosen, options)
+    _check_nesting(table, chosen, options)
+    in_order = sorted(chosen, key=lambda role: ROLES[options.kind].index(base_of(role)))
+    return {role: chosen[role] for role in in_order} | properties
 
 
-def _places(column: str, names: Sequence[str]) -> list[int]:
-    """Of the columns that a user may mean by this name or number."""
-    if column.isdecimal():
-        return [n for n in range(len(names)) if str(n + 1) == column]
-    exact = [n for n, name in enumerate(names) if name == column]
-    return exact or [n for n, name in enumerate(names) if _plain(name) == _plain(column)]
+def _cell_test(role: str, options: ReadOptions) -> Callable[[str], object]:
+    tests: dict[str, Callable[[str], object]] = {
+        "rating": is_number,
+        "type": EventNames(options).knows,
+        "tags": lambda cell: not re.fullmatch(LISTED, cell) or can_read(read_list, cell),
+        "description": lambda cell: not cell.startswith("{"),
+        "available": partial(can_read, read_status),
+        "hidden": partial(can_read, read_hidden),
+        "time": is_time,
+        **dict.fromkeys(ITEM_DATES, lambda cell: is_time(cell) or _is_year(cell)),
+        "expires_at": lambda cell: is_time(cell) or _is_year(cell) or cell in ("0", "infinity"),
+    }
+    return tests.get(role, bool)
 
 
-def choose_columns(names: Sequence[str], options: ReadOptions) -> dict[str, int]:
-    """Each role's place among the names. Columns without a header have empty names."""
-    given = given_columns(options)
-    listed = ", ".join(repr(name[:40]) if name else str(n) for n, name in enumerate(names[:30], 1))
-    properties = {}
-    for role, name, _, column in property_columns(options):
-        if len(places := _places(column, names)) != 1:
-            raise InvalidInput(f"--properties {name}={column} must pick one of {listed}.")
-        properties[role] = places[0]
+def _given_places(table: Table, options: ReadOptions) -> dict[str, int]:
     chosen: dict[str, int] = {}
-    for role, column in given.items():
-        places = _places(column, names)
-        if column and (len(places) != 1 or places[0] in chosen.values()):
-            raise InvalidInput(f"--columns {role}={column} must pick one of {listed}, once.")
-        if column:
-            chosen[role] = places[0]
-    for role in (role for role in ROLES[options.kind] if role not in given):
-        free = [n for n in range(len(names)) if n not in chosen.values()]
-        places = [n for n in free if _plays(names[n], role, options)]
-        # Beside `movie_id`, a bare `movie` is a name.
-        places = [n for n in places if _plain(names[n]) + "id" not in map(_plain, names)]
-        if role == "description":  # it is optional, so a file with several must still import
-            places = [n for n in places if "description" in _plain(names[n])][:1] or places[:1]
-        if role == "available":  # a site that filters by `in_stock` would never set it back
-            places = [n for n in places if n not in properties.values()]
-        if len(places) > 1:
-            rivals = " and ".join(f"{names[n]!r} (column {n + 1})" for n in places)
-            raise InvalidInput(
-                f"{rivals} could each be the {role}. "
-                f"Choose one, as in --columns {role}={places[0] + 1}."
+    for role, column in given_columns(options).items():
+        if not column:
+            continue
+        if len(places := table.places(column)) != 1 or places[0] in chosen.values():
+            cause = f"--columns {base_of(role)}={column} must pick one of {table.listed()}, once."
+            choices = table.choices(base_of(role), chosen.values(), options)
+            raise InvalidInput(cause, fixes=[columns_fix(options, *choices)] if choices else [])
+        chosen[role] = places[0]
+    return chosen
+
+
+def _property_places(table: Table, options: ReadOptions) -> dict[str, int]:
+    chosen = {}
+    for one in property_columns(options):
+        if len(places := table.places(one.column)) != 1:
+            not_ids = (
+                n for n, name in enumerate(table.names) if not is_sure_name(name, "item", options)
             )
-        if places:
-            chosen[role] = places[0]
-    for role in required_roles(options):
-        if role not in chosen:
-            other_ways = {
-                "rating": " Plays, clicks and the like need --kind events.",
-                "type": " Or give all rows one type with --event-type.",
-            }
-            raise InvalidInput(
-                f"No {role} column was found among {listed}. Name it with --columns {role}=NAME."
-                + other_ways.get(role, " If the file lists items, add --kind items.")
-            )
-    if list(chosen) == ["item"] and len(names) > 1 and not given and not properties:
-        raise InvalidInput(
-            f"No title or tags column was found among {listed}. "
-            "Name one with --columns title=NAME, or take only ids with --columns title=."
-        )
-    return {role: chosen[role] for role in ROLES[options.kind] if role in chosen} | properties
+            others = [one._replace(column=table.reference(place)) for place in not_ids]
+            cause = f"--properties {one.name}={one.column} must pick one of {table.listed()}."
+            raise InvalidInput(cause, fixes=[properties_fix(options, *others)] if others else [])
+        chosen[one.role] = places[0]
+    return chosen
+
+
+def _guess(table: Table, role: str, taken: Collection[int], options: ReadOptions) -> list[int]:
+    names = [plain(name) for name in table.names]
+    free = [n for n in range(len(names)) if n not in taken]
+    if role not in (*SHARED_ROLES, "description"):  # beside `movie_id`, a bare `movie` is a name
+        free = [n for n in free if names[n] + "id" not in names]
+    sure = [n for n in free if is_sure_name(names[n], role, options)]
+    tiers = [[n for n in free if re.fullmatch(tier, names[n])] for tier in COLUMN_NAMES[role][1:]]
+    if role == "time":
+        tiers.append([n for n in free if _holds_only_dates(names[n], table.samples[n])])
+    # A column that starts with empty cells, as `deleted_at` does, may matter further down.
+    is_open = role in (*SHARED_ROLES, "description", "expires_at")
+    suitable = [
+        [n for n in tier if table.suits(n, role, options) or (is_open and not table.samples[n])]
+        for tier in [sure, *tiers]
+    ]
+    if role in SHARED_ROLES:
+        # An unreadable flag must be an error, since the items that it withdraws would be listed.
+        flags = sure if role in _AVAILABILITY else []
+        return sorted({*flags, *(n for tier in suitable for n in tier)}) or sure
+    places = next(filter(None, suitable), sure)
+    if len(places) > 1 and role not in _TAKES_THE_FIRST:
+        rivals = " and ".join(f"{table.names[n]!r} (column {n + 1})" for n in places)
+        fix = columns_fix(options, *({role: table.reference(n)} for n in places))
+        raise refusal(f"{rivals} could each be the {role}.", advise("Choose one, as in {}.", fix))
+    return places[:1]
+
+
+def _holds_only_dates(name: str, cells: Sequence[str]) -> bool:
+    test = is_time if re.search(TIME_ENDINGS, name) else is_date
+    return bool(name and not re.search(OTHER_DATES, name) and all(map(test, cells)))
+
+
+def _has(table: Table, role: str, options: ReadOptions) -> bool:
+    pattern = "|".join(COLUMN_NAMES[role])
+    places = [n for n, name in enumerate(table.names) if re.fullmatch(pattern, plain(name))]
+    return any(table.suits(place, role, options) for place in places)
+
+
+def _check_kind(table: Table, chosen: dict[str, int], options: ReadOptions) -> None:
+    """Reviews have a `title` too, which must not replace that of their item."""
+    if options.kind != "items" or options.columns or "item" not in chosen:
+        return
+    kinds = [kind for kind in ("ratings", "events") if _has(table, ROLES[kind][2], options)]
+    if kinds and _has(table, "user", options) and plain(table.names[chosen["item"]]) != "id":
+        advice = [advise("Import it with {}.", Fix("kind", kinds))]
+        if "title" in chosen:
+            fix = columns_fix(options, {"title": table.reference(chosen["title"])})
+            advice.append(advise("If its titles are the items' own, say so with {}.", fix))
+        raise refusal(f"The file has users and their {kinds[0]}, not a list of items.", *advice)
+
+
+def _check_required(table: Table, chosen: dict[str, int], options: ReadOptions) -> None:
+    missing = [role for role in required_roles(options) if role not in chosen]
+    if list(chosen) == ["item"] and len(table.names) > 1:
+        missing += [] if options.columns or options.properties else ["title"]
+    if not missing:
+        return
+    role = missing[0]
+    advice = list(_other_readings(table, role, chosen, options))
+    if choices := table.choices(role, chosen.values(), options):
+        # The first choice is only a guess, unless its name fits.
+        is_likely = re.search(f"({'|'.join(COLUMN_NAMES[role])})$", plain(choices[0][role]))
+        fix = columns_fix(options, *choices)
+        example = fix if is_likely else columns_fix(options, {role: "NAME"})
+        advice.append(Advice(f"If the file has one, name it with {example}.", [fix]))
+    raise refusal(f"No {role} column was found among {table.listed()}.", *advice)
+
+
+def _other_readings(
+    table: Table, missing: str, chosen: dict[str, int], options: ReadOptions
+) -> Iterable[Advice]:
+    if missing == "user" and not options.columns and _has(table, "title", options):
+        yield advise("If the file lists items, import it with {}.", Fix("kind", ["items"]))
+    elif missing == "rating" and _has(table, "type", options):
+        yield advise("It holds events, so import it with {}.", Fix("kind", ["events"]))
+    elif missing == "rating":
+        yield advise("Plays, orders and the like need {}.", as_events(table, chosen, options))
+    elif missing == "type" and _has(table, "rating", options):
+        yield advise("If it holds ratings, import it with {}.", Fix("kind", ["ratings"]))
+    if missing == "type":
+        yield advise("To give all rows one type, use {}.", Fix("event_type", [*EVENT_KINDS]))
+    elif missing == "title":
+        yield advise("To take only the ids, use {}.", columns_fix(options, {"title": ""}))
+
+
+def as_events(table: Table, chosen: dict[str, int], options: ReadOptions) -> Fix:
+    """Reads a file that was taken for ratings as events of one type."""
+    also = {"kind": "events"}
+    if options.columns or _has(table, "type", options):
+        kept = {role: table.reference(place) for role, place in chosen.items() if role != "rating"}
+        also["columns"] = columns_fix(replace(options, columns=None), kept | {"type": ""}).choices[
+            0
+        ]
+    return Fix("event_type", ["purchase", "view", "click", "cart", "like"], also)
+
+
+def _check_nesting(table: Table, chosen: dict[str, int], options: ReadOptions) -> None:
+    nested = [r for r in chosen if chosen[r] in table.nested and base_of(r) not in _TAKES_LISTS]
+    if not nested:
+        return
+    paths = {}
+    for role in nested:
+        prefix = f"{table.names[chosen[role]]}."
+        fields = [one[role] for one in table.choices(base_of(role), [], options) if role in one]
+        fields = [field for field in fields if field.startswith(prefix)]
+        fields.sort(key=lambda field: not field.lower().endswith("id"))
+        paths[role] = fields[0] if fields else ""
+    names = " and ".join(repr(table.names[chosen[role]]) for role in nested)
+    cause = f"The values of {names} are nested, where plain ones belong."
+    if any(not paths[role] for role in nested if role in required_roles(options)):
+        raise InvalidInput(f"{cause} Write one row for each value.")
+    raise refusal(cause, advise("Pick what is within them: {}.", columns_fix(options, paths)))

@@ -4,23 +4,27 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from app.data.errors import InvalidInput
-from app.data.feedback import EVENT_KINDS
-from app.files.columns import ROLES, choose_columns, given_columns, known_names, required_roles
+from app.data.errors import Fix, InvalidInput
+from app.files.advice import Advice, advise, refusal
+from app.files.cells import is_number
+from app.files.columns import Table, choose_columns, known_names
+from app.files.event_names import EventNames
+from app.files.names import EMPTY, usual_event_type
 from app.files.options import ReadOptions
+from app.files.roles import ROLES, given_columns, required_roles
+from app.files.source import SAMPLED_ROWS
 
 SEPARATORS = ("::", "\t", ";", "|", ",", " ")
-_HEAD_ROWS = 100
-_is_number = re.compile(r"-?\d+([.,]\d+)?").fullmatch
 
 
 class Layout(NamedTuple):
     separator: str
-    names: list[str]
+    table: Table
     chosen: dict[str, int]
     header_line: int | None
     lines_above: int
@@ -72,7 +76,7 @@ def _head_rows(head: str, separator: str) -> list[tuple[int, list[str]]]:
     text = tidy(head, separator).replace(separator, "\x1f").replace("\0", " ")
     reader = csv.reader(io.StringIO(text, newline="\n"), delimiter="\x1f")
     rows = ([cell.replace("\x1f", separator) for cell in row] for row in reader if row)
-    return [(reader.line_num, row) for row in islice(rows, _HEAD_ROWS)]
+    return [(reader.line_num, row) for row in islice(rows, SAMPLED_ROWS)]
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
@@ -82,7 +86,7 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
 
 
 def _looks_like_data(row: list[str]) -> bool:
-    return any(re.search(r"\d", cell) or cell.lower() in EVENT_KINDS for cell in row)
+    return any(re.search(r"\d", cell) or usual_event_type(cell) for cell in row)
 
 
 def _find_header(rows: list[list[str]], options: ReadOptions) -> tuple[int, int | None]:
@@ -93,7 +97,7 @@ def _find_header(rows: list[list[str]], options: ReadOptions) -> tuple[int, int 
     for place, row in enumerate(rows if options.header is not False else []):
         known = known_names(row, options)
         # A row of data may hold a title like "Name", so a header needs two of these signs.
-        signs = known > 1, not begun, len(row) == width and not any(map(_is_number, row))
+        signs = known > 1, not begun, len(row) == width and not any(map(is_number, row))
         if known > best[0] and sum(signs) >= 2:
             best = known, place
         begun |= len(row) == width and _looks_like_data(row)
@@ -126,20 +130,29 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
     if header is None and options.header:
         header = 0
     if options.header is None and (doubtful := _doubtful_row(rows, header)) is not None:
-        raise InvalidInput(
-            f"Line {lines[doubtful]} ({', '.join(rows[doubtful])[:200]}) could be a header or a "
-            "row. Add --header or --no-header, and --columns if it has unusual names."
+        shown = ", ".join(rows[doubtful])[:200]
+        raise refusal(
+            f"Line {lines[doubtful]} ({shown}) could be a header or a row.",
+            Advice("Add --header or --no-header.", [Fix("header", ["true", "false"])]),
         )
     width, _ = _usual_width(rows[header:])
     if header is not None:
         names, line = rows[header], lines[header]
         if not any(cell for row in rows[header:] for cell in row[len(names) :]):
             names += [""] * (width - len(names))  # each row ends in a separator
-        return Layout(separator, names, choose_columns(names, options), line, line)
+        columns = _table(names, rows[header + 1 :])
+        return Layout(separator, columns, choose_columns(columns, options), line, line)
     names = [""] * max(len(row) for row in rows if len(row) <= max(width, len(_order(options))))
+    columns = _table(names, rows)
     if not given_columns(options):
-        options = replace(options, columns=_default_columns(rows, len(names), options))
-    return Layout(separator, names, choose_columns(names, options), None, int(bool(stated)))
+        options = replace(options, columns=_default_columns(columns, options))
+    return Layout(separator, columns, choose_columns(columns, options), None, int(bool(stated)))
+
+
+def _table(names: list[str], rows: list[list[str]]) -> Table:
+    rows = [row for row in rows if len(row) <= len(names)]
+    columns = ([row[place] for row in rows if row[place:]] for place in range(len(names)))
+    return Table(names, [[cell for cell in cells if cell not in ("", *EMPTY)] for cells in columns])
 
 
 def _doubtful_row(rows: list[list[str]], header: int | None) -> int | None:
@@ -158,14 +171,35 @@ def _order(options: ReadOptions) -> list[str]:
     return [role for role in roles if role != "type" or not options.event_type]
 
 
-def _default_columns(rows: list[list[str]], width: int, options: ReadOptions) -> str:
-    order = _order(options)
-    # A rating checks its own place. A count in the place of a time, or any text as tags, does not.
-    unplaced = [cell for row in rows for cell in row[len(order) :] if cell]
-    counts = [row for row in rows if row[2:] and _is_number(row[2]) and len(row[2]) < 8]
-    if options.kind != "ratings" and (unplaced or (options.event_type and counts)):
-        raise InvalidInput(
-            f"The file has no header, and its {width} columns are not just {', '.join(order)}. "
-            f"Say which to read, as in --columns {','.join(order[:2])}."
-        )
-    return ",".join(order[:width])
+def _default_columns(table: Table, options: ReadOptions) -> str:
+    """A rating checks its own place. A count as a time, or any text as tags, does not."""
+    order, (_, second, third) = _order(options), [*table.samples, [], []][:3]
+    by_order = ",".join(order[: len(table.names)])
+    kind = _kind_by_cells(second, third, options)
+    if kind not in (None, options.kind) and not options.event_type:
+        advice = [advise("Import it with {}.", Fix("kind", [kind]))]
+        if options.kind == "items" and not all(map(is_number, second)):
+            fix = Fix("columns", [by_order])
+            advice.append(advise("If it does list items, say so with {}.", fix))
+        raise refusal(f"The file has no header, and its cells look like {kind}.", *advice)
+    has_counts = any(is_number(cell) and len(cell) < 8 for cell in third)
+    has_more = any(table.samples[len(order) :])
+    if options.kind != "ratings" and (has_more or (options.event_type and has_counts)):
+        cause = f"The file has no header, and its columns are not just {', '.join(order)}."
+        fix = Fix("columns", [",".join(order[: 3 if "type" in order else 2])])
+        raise refusal(cause, advise("Say which to read, as in {}.", fix))
+    return by_order
+
+
+def _kind_by_cells(second: Sequence[str], third: Sequence[str], options: ReadOptions) -> str | None:
+    """Titles are no numbers, and tags are neither ratings nor events. None where it is unclear."""
+    if third and all(map(EventNames(options).knows, third)):
+        return "events"
+    has_titles = 2 * sum(" " in cell for cell in second) > len(second)
+    if options.kind == "items" and third and all(map(is_number, third)) and not has_titles:
+        return "ratings"
+    if options.kind == "items" and second and all(map(is_number, second)):
+        return "events"
+    if options.kind == "ratings" and has_titles and not any(map(is_number, third)):
+        return "items"
+    return None

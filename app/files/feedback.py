@@ -9,60 +9,31 @@ import numpy as np
 from app.data.aliases import Ints
 from app.data.batch import ON_ARRIVAL, UNDATED, Batch, days_of, slots, to_seconds
 from app.data.errors import InvalidInput
-from app.data.feedback import EVENT_KINDS, History, Kind, RatingRange, TrainingData
+from app.data.feedback import History, Kind, RatingRange, TrainingData
 from app.data.fields import MAX_AHEAD_MS, format_time, now_ms
+from app.files.events import event_values
 from app.files.options import PREVIEW_ROWS, ReadOptions
+from app.files.ratings import rating_values
 from app.files.reader import Reading, RowCheck, reading
 from app.files.times import load_with_times
 
 _BATCH_ROWS = 1_000_000  # read at once for training
-
-
-def _load(file: Reading, scale: RatingRange | None) -> list[RowCheck]:
-    if file.options.kind == "ratings":
-        text = "if(contains(rating, '_'), NULL, replace(rating, ',', '.'))"
-        values = {"kind": f"{Kind.RATING.value}::UTINYINT", "value": f"try_cast({text} AS DOUBLE)"}
-        checks = [RowCheck("rating", "value IS NULL OR NOT isfinite(value)", "must be a number")]
-        if file.source.separator != ";":
-            fails = r"contains(rating, ',') AND regexp_full_match(rating, '-?[1-9]\d*,\d{3}')"
-            checks += [RowCheck("rating", fails, "could be thousands or decimals; drop the comma")]
-        if scale:
-            fails = f"value NOT BETWEEN '{scale[0]}'::DOUBLE AND '{scale[1]}'::DOUBLE"
-            checks += [
-                RowCheck("rating", fails, f"is outside the scale {scale[0]:g} to {scale[1]:g}")
-            ]
-    else:
-        kinds = " ".join(f"WHEN '{name}' THEN {kind.value}" for name, kind in EVENT_KINDS.items())
-        name = f"lower(coalesce(type, '{file.options.event_type or ''}'))"
-        values = {"kind": f"(CASE {name} {kinds} END)::UTINYINT", "value": "0::DOUBLE"}
-        checks = [RowCheck("type", "kind IS NULL", f"must be one of {', '.join(EVENT_KINDS)}")]
-    future = "is more than a day ahead; Unix times must be in seconds or milliseconds"
-    checks += [RowCheck("time", f"time_ms > {now_ms() + MAX_AHEAD_MS}", future)]
-    return load_with_times(file, ["time"], values, checks)
-
-
-def _scale_advice(file: Reading, scale: RatingRange) -> str:
-    low, high = file.one("SELECT min(value), max(value) FROM rows WHERE isfinite(value)")
-    if low is None or scale[0] <= low <= high <= scale[1]:
-        return ""
-    return (
-        f"The ratings run from {low:g} to {high:g}. If they are right, set "
-        "PREDILECT_RATING_SCALE to their lowest and highest possible values, as in 0,10. "
-    )
+_SAMPLED_IDS = 500
 
 
 def check_feedback(file: Reading, scale: RatingRange | None) -> None:
     """Checks every row, fills in the summary, and leaves the valid rows in the table `sorted`."""
     summary = file.summary
-    checks = _load(file, scale)
-    file.settle(checks, _scale_advice(file, scale) if scale and summary.kind == "ratings" else "")
+    values, checks = rating_values(file, scale) if summary.kind == "ratings" else event_values(file)
+    future = RowCheck("time", f"time_ms > {now_ms() + MAX_AHEAD_MS}", "is more than a day ahead")
+    file.settle(load_with_times(file, ["time"], values, [*checks, future]))
 
     valid = "FROM rows WHERE fault IS NULL"
     dated = f"FILTER (time_ms <> {UNDATED})"
     low, high, first, last, summary.undated = file.one(f"""
         SELECT min(value), max(value), min(time_ms) {dated}, max(time_ms) {dated},
             count(*) - count(*) {dated} {valid}""")
-    summary.rating_range = (low, high) if summary.kind == "ratings" else None
+    summary.rating_range = (low, high) if summary.kind == "ratings" and summary.valid else None
     summary.time_range = None if first is None else (format_time(first), format_time(last))
     rows = file.db.execute(f"SELECT user, item, kind, value, time_ms {valid} LIMIT {PREVIEW_ROWS}")
     for user, item, kind, value, ms in rows.fetchall():
@@ -86,11 +57,17 @@ def check_feedback(file: Reading, scale: RatingRange | None) -> None:
         DROP TABLE loaded""")
 
 
+def sample_of_ids(file: Reading, role: str) -> list[str]:
+    """Distinct users or items that `check_feedback` passed, from all over the file."""
+    query = f"SELECT {role} FROM {role}s ORDER BY hash({role}) LIMIT {_SAMPLED_IDS}"
+    return [id for (id,) in file.db.execute(query).fetchall()]
+
+
 def feedback_batches(file: Reading, size: Callable[[], int]) -> Iterator[Batch]:
     """The rows that `check_feedback` passed, grouped by user. Counts the repeats that it drops."""
     item_ids, _, earliest = file.db.execute("FROM items").fetchnumpy().values()
     last_slot, last_day, end = -1, 0, 0
-    while end < file.summary.received - file.summary.invalid:
+    while end < file.summary.valid:
         start, end = end, end + size()
         query = f"FROM sorted WHERE rowid >= {start} AND rowid < {end}"
         users, items, kinds, values, times = file.db.execute(query).fetchnumpy().values()
@@ -124,6 +101,8 @@ def read_training_files(paths: Sequence[Path], options: ReadOptions) -> list[Tra
     for path in paths:
         with reading(path, options) as file:
             check_feedback(file, scale=None)
+            if not file.summary.valid:
+                raise InvalidInput(f"Every row of {path} was dropped.")
             parts = [
                 (
                     _numbers(batch.user_ids, users)[batch.users],

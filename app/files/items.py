@@ -13,12 +13,16 @@ from app.data.fields import (
     MAX_TAGS,
     MAX_TITLE_LENGTH,
     format_time,
+    now_ms,
 )
 from app.data.items import ItemUpdate
-from app.files.columns import ITEM_DATES, PropertyColumn, property_columns
+from app.files.cells import LISTED, read_hidden, read_list
+from app.files.names import EMPTY, read_status
 from app.files.options import PREVIEW_ROWS
-from app.files.properties import PropertyCells, property_changes
-from app.files.reader import Reading, RowCheck
+from app.files.properties import property_changes, property_values
+from app.files.reader import Reading, RowCheck, Values
+from app.files.roles import ITEM_DATES, PropertyColumn, playing, property_columns
+from app.files.source import literal
 from app.files.times import load_with_times
 from app.files.writer import TAG_SEPARATORS
 
@@ -32,67 +36,98 @@ _FIELDS = {
     "description": "about",
     **{role: f"nullif({role}_ms, {UNDATED})" for role in ITEM_DATES},
 }
-# A JSON list, or one as Python or Postgres prints it.
-_LISTED = """CASE
-    WHEN starts_with(tags, '[') THEN coalesce(
-        try_cast(try_cast(tags AS JSON) AS VARCHAR[]), try_cast(tags AS VARCHAR[]))
-    WHEN tags LIKE '{%}' THEN try_cast('[' || tags[2:-2] || ']' AS VARCHAR[])
-END"""
-_NESTED = r'^\[\s*[\[{]|^\{\s*"[^"]*"\s*:'
 
 
 def check_items(file: Reading) -> None:
     """Checks every row, fills in the summary, and leaves the valid rows in the view `updates`."""
-    properties = PropertyCells(file)
-    found = ", ".join(f"bool_or(contains(tags, '{separator}'))" for separator in TAG_SEPARATORS)
-    used = file.one(f"SELECT {found} FROM cells WHERE {_LISTED} IS NULL")
-    separator = TAG_SEPARATORS[used.index(True) if True in used else 0]
-    split = f"[trim(tag) FOR tag IN string_split(tags, '{separator}')]"
-    bad_tag = f"strlen(tag) > {MAX_ID_BYTES} OR regexp_matches(tag, '{CONTROL_CHARACTERS}')"
-    checks = load_with_times(
-        file,
-        ITEM_DATES,
-        {
-            "name": "title",
-            "about": "description",
-            "tag_list": f"[tag FOR tag IN coalesce({_LISTED}, {split}) IF tag <> '']",
-            "is_available": "try_cast(available AS BOOLEAN)",
-            "is_deleted": "try_cast(deleted AS BOOLEAN)",
-            **properties.values,
-        },
-        [
-            _text_check("title", MAX_TITLE_LENGTH),
-            _text_check("description", MAX_DESCRIPTION_LENGTH),
-            RowCheck(
-                "tags",
-                f"len(tag_list) > {MAX_TAGS} OR len([tag FOR tag IN tag_list IF {bad_tag}]) > 0 "
-                f"OR regexp_matches(tags, '{_NESTED}')",
-                f"must be at most {MAX_TAGS} plain tags, each of at most {MAX_ID_BYTES} bytes "
-                "with no control characters",
-            ),
-            *(
-                RowCheck(role, f"{role} NOTNULL AND is_{role} IS NULL", "must be true or false")
-                for role in ("available", "deleted")
-            ),
-            *properties.checks,
-        ],
-    )
-    file.settle(checks)
-    summary = file.summary
-    (summary.items,) = file.one("SELECT count(DISTINCT item) FROM rows WHERE fault IS NULL")
-    summary.repeated = summary.received - summary.invalid - summary.items
-    columns = ", ".join([*_FIELDS.values(), *properties.values])
+    parts = _text_values(file), _tag_values(file), _flag_values(file), property_values(file)
+    values = {name: sql for some, _ in parts for name, sql in some.items()}
+    checks = [check for _, some in parts for check in some]
+    file.settle(load_with_times(file, ITEM_DATES, values, checks))
+
+    columns = ", ".join([*_FIELDS.values(), *parts[-1][0]])
     file.db.execute(f"CREATE VIEW updates AS SELECT n, {columns} FROM rows WHERE fault IS NULL")
+    summary, now = file.summary, now_ms()
+    is_withheld = (
+        f"NOT is_available OR published_at_ms > {now} OR expires_at_ms BETWEEN 0 AND {now}"
+    )
+    summary.items, summary.withheld = file.one(f"""
+        SELECT count(DISTINCT item), count(DISTINCT item) FILTER ({is_withheld})
+        FROM rows WHERE fault IS NULL""")
+    summary.repeated = summary.valid - summary.items
     for row in file.db.execute(f"FROM updates LIMIT {PREVIEW_ROWS}").fetchall():
         update = _update([row], property_columns(file.options))
-        summary.preview.append(
-            update | {d: format_time(update[d]) for d in ITEM_DATES if d in update}
-        )
+        dates = {name: format_time(update[name]) for name in ITEM_DATES if name in update}
+        summary.preview.append(update | dates)
 
 
-def _text_check(role: str, max_length: int) -> RowCheck:
-    fails = f"length({role}) > {max_length} OR contains({role}, chr(0))"
-    return RowCheck(role, fails, f"must be at most {max_length} characters, with no NUL")
+def _text_values(file: Reading) -> tuple[Values, list[RowCheck]]:
+    values, checks = {"name": "title", "about": "description"}, []
+    if file.source.separator is None:  # a description may come as a list of paragraphs
+        joined = "nullif(array_to_string(try_cast(description::JSON AS TEXT[]), chr(10)), '')"
+        values["about"] = f"if(starts_with(raw_description, '['), {joined}, description)"
+        checks += [
+            RowCheck("title", "regexp_matches(raw_title, '^[[{]')", "must be plain text"),
+            RowCheck("description", "starts_with(raw_description, '{')", "must be plain text"),
+        ]
+    for role, value, limit in (
+        ("title", "name", MAX_TITLE_LENGTH),
+        ("description", "about", MAX_DESCRIPTION_LENGTH),
+    ):
+        fails = f"length({value}) > {limit} OR contains({value}, chr(0))"
+        checks.append(RowCheck(role, fails, f"must be at most {limit} characters, with no NUL"))
+    return values, checks
+
+
+def _tag_values(file: Reading) -> tuple[Values, list[RowCheck]]:
+    """An item has the tags of all such columns."""
+    file.define("read_list", read_list, "TEXT[]")
+    is_bad = f"strlen(tag) > {MAX_ID_BYTES} OR regexp_matches(tag, '{CONTROL_CHARACTERS}')"
+    message = f"must be tags of at most {MAX_ID_BYTES} bytes, plain or as objects with a name"
+    values: Values = {}
+    checks, so_far = [], "NULL::TEXT[]"
+    for role in playing("tags", file.source.chosen):
+        values[f"{role}_found"] = _tags_of(file, role)
+        so_far = f"list_concat({so_far}, {role}_found)" if len(values) > 1 else f"{role}_found"
+        fails = f"{role} NOTNULL AND {role}_found IS NULL"
+        fails += f" OR len([tag FOR tag IN {role}_found IF {is_bad}]) > 0"
+        too_many = f"if(len({so_far}) > {MAX_TAGS}, list_unique({so_far}) > {MAX_TAGS}, false)"
+        checks.append(RowCheck(role, fails, message))
+        checks.append(RowCheck(role, too_many, f"gives the item more than {MAX_TAGS} tags"))
+    are_empty = " AND ".join(["true", *(f"{name} IS NULL" for name in values)])
+    return values | {"tag_list": f"if({are_empty}, NULL, {so_far})"}, checks
+
+
+def _tags_of(file: Reading, role: str) -> str:
+    is_listed = f"regexp_full_match({role}, {literal(LISTED)})"
+    if file.summary.columns[role].endswith(":token_seq"):  # a header that declares its type
+        separator = " "
+    else:
+        found = ", ".join(f"bool_or(contains({role}, '{mark}'))" for mark in TAG_SEPARATORS)
+        used = file.one(f"SELECT {found} FROM cells WHERE NOT {is_listed}")
+        separator = TAG_SEPARATORS[used.index(True) if True in used else 0]
+    empty = ", ".join(map(literal, ("", *EMPTY)))
+    split = (
+        f"[trim(tag) FOR tag IN string_split({role}, '{separator}') IF trim(tag) NOT IN ({empty})]"
+    )
+    return f"if({is_listed}, read_list({role}), {split})"
+
+
+def _flag_values(file: Reading) -> tuple[Values, list[RowCheck]]:
+    """An item is available only if all such columns say so."""
+    file.define("read_status", read_status, "BOOLEAN")
+    file.define("read_hidden", read_hidden, "BOOLEAN")
+    offers = {role: f"read_status({role})" for role in playing("available", file.source.chosen)}
+    offers |= {role: f"NOT read_hidden({role})" for role in playing("hidden", file.source.chosen)}
+    values = {f"{role}_read": sql for role, sql in offers.items()}
+    values["is_available"] = f"least({', '.join(['NULL::BOOLEAN', *values])})"
+    values["is_deleted"] = "try_cast(deleted AS BOOLEAN)"
+    message = "must be true or false, or a status such as active or archived"
+    checks = [RowCheck(role, f"{role} NOTNULL AND {role}_read IS NULL", message) for role in offers]
+    checks.append(
+        RowCheck("deleted", "deleted NOTNULL AND is_deleted IS NULL", "must be true or false")
+    )
+    return values, checks
 
 
 def item_batches(file: Reading, size: Callable[[], int]) -> Iterator[list[ItemUpdate]]:
@@ -113,4 +148,6 @@ def _update(rows: Iterable[tuple[Any, ...]], properties: list[PropertyColumn]) -
         update |= {name: value for name, value in fields if value is not None}
         if changes := property_changes(properties, cells[len(_FIELDS) :]):
             update["properties"] = update.get("properties", {}) | changes
+    if "tags" in update:
+        update["tags"] = list(dict.fromkeys(update["tags"]))
     return update

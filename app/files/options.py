@@ -22,8 +22,11 @@ HELP = {
     "header": "Whether the first row names the columns, where that is unclear.",
     "encoding": "The text encoding, such as cp1251, where the one chosen is wrong.",
     "event_type": "The type of every event that has none in the file.",
+    "event_names": "The types of other names for events. - drops one: heard=view,scroll=-.",
+    "unrated": 'A value that means "not rated", such as 0 or -1. Its rows are dropped.',
+    "zones": "The offsets of time zones that are unclear, as in BST=+01:00.",
     "date_order": "Whether the day or the month comes first in dates like 01/02/2024.",
-    "keep_ids": "Accept ids that look mangled by a spreadsheet, like 12.0 or 9.78E+12.",
+    "keep_ids": "Take ids like 12.0 or 9.78E+12 as they stand.",
     "skip_invalid": "Take the good rows and list the others.",
     "dry_run": "Show how the file is understood, and store nothing.",
 }
@@ -40,6 +43,10 @@ class ReadOptions:
     keep_ids: bool = False
     skip_invalid: bool = False
     properties: str | None = None
+    event_names: str | None = None
+    unrated: float | None = None
+    zones: str | None = None
+    dry_run: bool = False
 
 
 @dataclass
@@ -50,7 +57,7 @@ class InvalidRow:
 
 @dataclass
 class Summary:
-    """Each row `received` is `invalid`, `repeated` later, `outdated` by the store, or `stored`."""
+    """Each row `received` is `dropped`, `invalid`, `repeated`, `outdated` or `stored`."""
 
     kind: FileKind
     format: str
@@ -59,8 +66,10 @@ class Summary:
     columns: dict[str, str]
     ignored_columns: list[str]
     properties: dict[str, str] = field(default_factory=dict)  # the type of each
+    event_names: dict[str, str] = field(default_factory=dict)  # the type of each, or -
     dry_run: bool = False
     received: int = 0
+    dropped: int = 0
     invalid: int = 0
     repeated: int = 0
     outdated: int = 0
@@ -68,7 +77,12 @@ class Summary:
     users: int = 0
     items: int = 0
     undated: int = 0
+    withheld: int = 0  # items that are unavailable, not yet published, or expired
     rating_range: tuple[float, float] | None = None
     time_range: tuple[str, str] | None = None
     preview: list[dict[str, Any]] = field(default_factory=list)
     problems: list[InvalidRow] = field(default_factory=list)
+
+    @property
+    def valid(self) -> int:
+        return self.received - self.dropped - self.invalid

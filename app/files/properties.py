@@ -5,8 +5,7 @@ JSON and Parquet bring their own types. In text, a column has one type, found fr
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import orjson
@@ -19,76 +18,73 @@ from app.data.properties import (
     parse_number,
     parse_value,
 )
-from app.files.columns import PropertyColumn, property_columns
-from app.files.reader import Reading, RowCheck
+from app.files.advice import advise
+from app.files.cells import LISTED, can_read, read_list
+from app.files.names import read_boolean
+from app.files.reader import Reading, RowCheck, Values
+from app.files.roles import PropertyColumn, properties_fix, property_columns
+from app.files.writer import TAG_SEPARATORS
 
 _SAMPLED_CELLS = 10_000
-_EMPTY = {"NULL", "\\N", "NaN", "nan", "null"}
-_NO_NUMBER = {"NA", "N/A", "n/a", "None", "-"}  # as text, these may be meant
-_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_CURRENCY = "$€£¥₹ \xa0"
+_NO_NUMBER = {"NA", "N/A", "n/a", "#N/A", "None", "-"}  # as text, these may be meant
+_CURRENCY = re.compile(
+    r"[$€£¥₹\s]|\b(USD|EUR|GBP|JPY|CNY|INR|CAD|AUD|CHF|SEK|NOK|DKK|PLN|BRL|MXN)\b"
+)
 _POINT_NUMBER = re.compile(r"-?(?=\.?\d)(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?", re.ASCII)
 _COMMA_NUMBER = re.compile(r"-?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?", re.ASCII)
 _has_leading_zero = re.compile(r"0\d").match
-_is_listed = re.compile(r'\[\s*["\]]|.*\S\|\S').match
+_has_bare_pipe = re.compile(r"\S\|\S").search
+_names_a_flag = re.compile(r"(is|has|in|on|can)[_ A-Z]|.*(able|ed|ive|sale)$").match
 
 
-class PropertyCells:
-    """`values` and `checks` are for `Reading.load`. Each value is JSON text."""
-
-    def __init__(self, file: Reading) -> None:
-        self._file = file
-        columns = property_columns(file.options)
-        self.values = {"object_json": "NULL::VARCHAR"}
-        self.checks: list[RowCheck] = []
-        if "properties" in file.source.chosen:
-            self._add("object", "properties", _object)
-            fails = "properties NOTNULL AND object_json IS NULL"
-            form = "numbers, text, booleans and lists of text"
-            way_out = "leave the column out with --columns properties="
-            message = f"must be a JSON object of {form}, under plain names; or {way_out}"
-            self.checks.append(RowCheck("properties", fails, message))
-        for column in columns:
-            self._add_column(column)
-        sizes = [f"coalesce(strlen({value}), 0)" for value in self.values]
-        sizes += [str(len(column.name.encode()) + len('"":,')) for column in columns]
-        too_large = f"has properties of more than {MAX_PROPERTIES_BYTES:,} bytes as JSON"
-        self.checks.append(
-            RowCheck(None, f"{' + '.join(sizes)} > {MAX_PROPERTIES_BYTES}", too_large)
-        )
-
-    def _add_column(self, column: PropertyColumn) -> None:
-        file, role = self._file, column.role
-        if file.source.separator is None and column.type is None:
-            self._add(role, f"raw_{role}", _as_given)
-            kind, message = "as given", "must be a number, text, a boolean or a list of text"
-        else:
-            query = f"SELECT {role} FROM cells WHERE {role} NOTNULL LIMIT {_SAMPLED_CELLS}"
-            cells = [cell for (cell,) in file.db.execute(query).fetchall()]
-            readers = _readers(_has_decimal_commas(cells, file.source.separator))
-            kind = column.type or _likeliest_type(cells, readers)
-            self._add(role, role, partial(_unless_empty, kind, readers[kind]))
-            message = f"is no {kind}; if the column is text, say --properties {column.name}:text"
-        file.summary.properties[column.name] = kind
-        self.checks.append(RowCheck(role, f"{role} NOTNULL AND {role}_json IS NULL", message))
-
-    def _add(self, name: str, cell: str, read: Callable[[str], object]) -> None:
-        @lru_cache(1024)
-        def as_json(text: str | None) -> str | None:
-            with suppress(ValueError):
-                return None if text is None else orjson.dumps(read(text)).decode()
-            return None
-
-        options: dict[str, Any] = {"null_handling": "special"}
-        self._file.db.create_function(f"read_{name}", as_json, ["TEXT"], "TEXT", **options)
-        self.values[f"{name}_json"] = f"read_{name}({cell})"
+def property_values(file: Reading) -> tuple[Values, list[RowCheck]]:
+    """For `Reading.load`. Each value is JSON text. Notes the columns' types in the summary."""
+    columns = property_columns(file.options)
+    values, checks = {"object_json": "NULL::VARCHAR"}, []
+    if "properties" in file.source.chosen:
+        values["object_json"] = _as_json(file, "properties", _object)
+        message = "must be a JSON object of numbers, text, booleans and lists of text"
+        checks.append(RowCheck("properties", "properties NOTNULL AND object_json IS NULL", message))
+    for column in columns:
+        values[f"{column.role}_json"], check = _column(file, column)
+        checks.append(check)
+    sizes = [f"coalesce(strlen({value}), 0)" for value in values]
+    sizes += [str(len(column.name.encode()) + len('"":,')) for column in columns]
+    too_large = f"has properties of more than {MAX_PROPERTIES_BYTES:,} bytes as JSON"
+    checks.append(RowCheck(None, f"{' + '.join(sizes)} > {MAX_PROPERTIES_BYTES}", too_large))
+    return values, checks
 
 
 def property_changes(columns: list[PropertyColumn], cells: Sequence[str | None]) -> PropertyChanges:
-    """From a row's `PropertyCells.values`. An empty cell changes nothing."""
+    """From a row's `property_values`. An empty cell changes nothing."""
+    if not any(cells):
+        return {}
     whole, *others = (orjson.loads(cell or "null") for cell in cells)
     named = zip((column.name for column in columns), others, strict=True)
     return (whole or {}) | {name: value for name, value in named if value is not None}
+
+
+def _column(file: Reading, column: PropertyColumn) -> tuple[str, RowCheck]:
+    role = column.role
+    if file.source.separator is None and column.type is None:
+        value = _as_json(file, f"raw_{role}", lambda json: parse_value(orjson.loads(json)))
+        type, message = "as given", "must be a number, text, a boolean or a list of text"
+    else:
+        query = f"SELECT {role} FROM cells WHERE {role} NOTNULL LIMIT {_SAMPLED_CELLS}"
+        cells = [cell for (cell,) in file.db.execute(query).fetchall() if cell not in _NO_NUMBER]
+        readers = _readers(cells, file.source.separator)
+        type = column.type or _likeliest_type(column.name, cells)
+        value, message = _as_json(file, role, partial(_read, type, readers[type])), f"is no {type}"
+    file.summary.properties[column.name] = type
+    fix = properties_fix(file.options, column._replace(type="text"))
+    as_text = None if type == "text" else advise("Fix them, or take the column as text: {}.", fix)
+    fails = f"{role} NOTNULL AND {role}_json IS NULL"
+    return f"if({role} IS NULL, NULL, {value})", RowCheck(role, fails, message, lambda _: as_text)
+
+
+def _as_json(file: Reading, cell: str, read: Callable[[str], object]) -> str:
+    file.define(f"read_{cell}", lambda text: orjson.dumps(read(text)).decode(), "TEXT")
+    return f"read_{cell}({cell})"
 
 
 def _object(text: str) -> PropertyChanges:
@@ -98,66 +94,54 @@ def _object(text: str) -> PropertyChanges:
     return {parse_name(name): parse_value(value) for name, value in json.items()}
 
 
-def _as_given(json: str) -> object:
-    return None if json in _EMPTY else parse_value(orjson.loads(json))
+def _read(type: str, read: Callable[[str], object], cell: str) -> object:
+    return None if cell in _NO_NUMBER and type in ("number", "boolean") else parse_value(read(cell))
 
 
-def _unless_empty(kind: str, read: Callable[[str], object], cell: str) -> object:
-    is_empty = cell in _EMPTY or (cell in _NO_NUMBER and kind in ("number", "boolean"))
-    return None if is_empty else parse_value(read(cell))
+def _readers(cells: list[str], separator: str | None) -> dict[str, Callable[[str], Any]]:
+    """For each type. The first cells show how the column writes its numbers and lists."""
+    unlisted = "".join(cell for cell in cells if not re.fullmatch(LISTED, cell))
+    mark = next((mark for mark in TAG_SEPARATORS if mark in unlisted), TAG_SEPARATORS[0])
+    number = partial(_number, _decimal_mark(cells, separator))
+    return {"number": number, "boolean": read_boolean, "list": partial(_list, mark), "text": str}
 
 
-def _readers(decimal_commas: bool) -> dict[str, Callable[[str], Any]]:
-    number = partial(_number, decimal_commas)
-    return {"number": number, "boolean": _boolean, "list": _list, "text": str}
+def _decimal_mark(cells: list[str], separator: str | None) -> str | None:
+    """`1,299` and `1.299` could be either, so other cells decide. With semicolons, they must."""
+    for amount in (_CURRENCY.sub("", cell) for cell in cells):
+        by_point, by_comma = _POINT_NUMBER.fullmatch(amount), _COMMA_NUMBER.fullmatch(amount)
+        if bool(by_point) != bool(by_comma):
+            return "." if by_point else ","
+    return None if separator == ";" else "."
 
 
-def _has_decimal_commas(cells: list[str], separator: str | None) -> bool:
-    """`1,299` could be either. A file that is separated by semicolons means a fraction by it."""
-    amounts = [cell.strip(_CURRENCY) for cell in cells if "," in cell]
-    return any(
-        _COMMA_NUMBER.fullmatch(amount)
-        and (separator == ";" or not _POINT_NUMBER.fullmatch(amount))
-        for amount in amounts
-    )
-
-
-def _likeliest_type(cells: list[str], readers: dict[str, Callable[[str], Any]]) -> str:
+def _likeliest_type(name: str, cells: list[str]) -> str:
     """Where most cells are numbers, the others are refused: as text, no range would match any."""
-    cells = [cell for cell in cells if cell not in _EMPTY | _NO_NUMBER]
-    if any(map(_is_listed, cells)):
+    if any(_has_bare_pipe(cell) or re.fullmatch(LISTED, cell) for cell in cells):
         return "list"
     if any(map(_has_leading_zero, cells)):  # as postcodes and barcodes have
         return "text"
-    for kind in ("number", "boolean"):
-        if 2 * sum(_can_read(readers[kind], cell) for cell in cells) > len(cells):
-            return kind
-    return "text"
+    if set(cells) <= {"0", "1"} and _names_a_flag(name):
+        return "boolean"
+    amounts = [_CURRENCY.sub("", cell) for cell in cells]
+    if 2 * sum(can_read(float, re.sub("[.,]", "", amount)) for amount in amounts) > len(cells):
+        return "number"
+    # A single letter is as likely a size or a sex, unless the whole column reads as booleans.
+    return "boolean" if cells and all(can_read(read_boolean, cell) for cell in cells) else "text"
 
 
-def _can_read(read: Callable[[str], object], cell: str) -> bool:
-    with suppress(ValueError):
-        read(cell)
-        return True
-    return False
-
-
-def _number(decimal_commas: bool, cell: str) -> float:
-    amount = cell.strip(_CURRENCY)
-    if decimal_commas and _COMMA_NUMBER.fullmatch(amount):
+def _number(decimal_mark: str | None, cell: str) -> float:
+    amount = _CURRENCY.sub("", cell)
+    if decimal_mark is None and re.search("[.,]", amount):
+        raise ValueError
+    if decimal_mark == "," and _COMMA_NUMBER.fullmatch(amount):
         amount = amount.replace(".", "").replace(",", ".")
     elif _POINT_NUMBER.fullmatch(amount):
         amount = amount.replace(",", "")
     return parse_number(int(amount) if amount.removeprefix("-").isdecimal() else float(amount))
 
 
-def _boolean(cell: str) -> bool:
-    if cell.lower() not in _BOOLEANS:
-        raise ValueError
-    return _BOOLEANS[cell.lower()]
-
-
-def _list(cell: str) -> object:
-    if cell.startswith("["):
-        return orjson.loads(cell)
-    return [text.strip() for text in cell.split("|") if text.strip()]
+def _list(mark: str, cell: str) -> list[str]:
+    if re.fullmatch(LISTED, cell):
+        return read_list(cell)
+    return [text.strip() for text in cell.split(mark) if text.strip()]

@@ -11,13 +11,23 @@ from pathlib import Path
 
 import chardet
 
-from app.data.errors import InvalidInput, TooLarge
+from app.data.errors import Fix, InvalidInput, TooLarge
+from app.files.advice import Advice, advise, refusal
 from app.files.options import STANDARD_STREAM
 
 BLOCK = 1 << 20
 _ENCODING_BYTES = 1 << 26  # the start of the file, which decides its encoding
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
 _CYRILLIC = "cp1251"
+_USUAL_ENCODINGS = {
+    "utf-8": "any language",
+    "cp1252": "Western Europe",
+    "cp1251": "Cyrillic",
+    "cp1250": "Central Europe",
+    "gb18030": "Chinese",
+    "cp932": "Japanese",
+    "cp949": "Korean",
+}
 _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -58,14 +68,19 @@ def _copy(read: Callable[[int], bytes], path: Path, max_bytes: float) -> None:
             copy.write(block)
 
 
-def choose_encoding(path: Path) -> str:
+def _telling_lines(path: Path) -> bytes:
     """Lines of plain ASCII are left out, since they would drown out the few that differ."""
     with path.open("rb") as file:
-        telling_lines = re.sub(rb"(?m)^[\t-~]*\n", b"", file.read(_ENCODING_BYTES))
-    found = chardet.detect(telling_lines, include_encodings=[*_ENCODINGS, _CYRILLIC])["encoding"]
+        return re.sub(rb"(?m)^[\t-~]*\n", b"", file.read(_ENCODING_BYTES))
+
+
+def choose_encoding(path: Path) -> str:
+    found = chardet.detect(_telling_lines(path), include_encodings=[*_ENCODINGS, _CYRILLIC])[
+        "encoding"
+    ]
     encoding = codecs.lookup(found or "utf-8").name
     if encoding == _CYRILLIC:  # too often confused with cp1252 to go by
-        raise InvalidInput("The file may not be in UTF-8 or Windows-1252. Name it with --encoding.")
+        raise refusal("The file may not be in UTF-8 or Windows-1252.", _encoding_advice(path))
     return encoding
 
 
@@ -86,11 +101,20 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
         number = 1  # a missing byte order mark fails even this reading
         with suppress(UnicodeError), path.open(encoding=encoding, errors="replace") as file:
             number = next((n for n, text in enumerate(file, 1) if "\ufffd" in text), 1)
-        raise InvalidInput(
-            f"Line {number} is not {encoding} text. "
-            "Name the encoding with --encoding, or save the whole file as UTF-8."
-        ) from None
+        raise refusal(f"Line {number} is not {encoding} text.", _encoding_advice(path)) from None
     except (LookupError, ValueError):
-        raise InvalidInput(
-            f"--encoding {encoding!r} is not a known encoding of this file."
-        ) from None
+        cause = f"{encoding!r} is not a known encoding of this file."
+        raise refusal(cause, _encoding_advice(path)) from None
+
+
+def _encoding_advice(path: Path) -> Advice:
+    """Offers only the encodings that could be right, since a wrong one garbles text unnoticed."""
+    lines, choices = _telling_lines(path), {}
+    for encoding, script in _USUAL_ENCODINGS.items():
+        with suppress(UnicodeError):
+            codecs.getincrementaldecoder(encoding)().decode(lines)
+            choices[encoding] = f"{encoding} for {script}"
+    if not choices:
+        return Advice("Save the whole file as UTF-8.")
+    text = f"Save it as UTF-8, or name its encoding, as in {{}}: {', '.join(choices.values())}."
+    return advise(text, Fix("encoding", [*choices]))

@@ -19,8 +19,9 @@ from app.data.batch import UNDATED, Batch
 from app.data.feedback import Kind
 from app.data.fields import format_time
 from app.data.items import Item
-from app.files.columns import ITEM_DATES
+from app.files.names import EMPTY
 from app.files.options import ExportFormat, FileKind
+from app.files.roles import ITEM_DATES
 from app.lists.query import Entry, ListQuery
 
 # A column of tags is split on the first of these that it holds anywhere.
@@ -31,7 +32,8 @@ WHOLE_FLOAT = r"[0-9]+[.,]0+"
 SCIENTIFIC = r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+"
 
 # Text that already looks escaped is escaped again, so exactly one apostrophe always comes off.
-NEEDS_ESCAPE = rf"'*(?: *[=+\-@\t\r\n]|(?:{WHOLE_FLOAT}|{SCIENTIFIC})$)"
+_EMPTY = "|".join(map(re.escape, EMPTY))
+NEEDS_ESCAPE = rf"'*(?: *[=+\-@\t\r\n]|(?:{WHOLE_FLOAT}|{SCIENTIFIC}|{_EMPTY})$)"
 _needs_escape = re.compile(NEEDS_ESCAPE.replace("$", r"\Z")).match
 
 FIELDS = {
@@ -51,7 +53,7 @@ FIELDS = {
 _TIME_FORM = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 # A spreadsheet may split on any of these, and so start a cell, and a formula, in mid-text.
 _needs_quotes = re.compile(r'[",;\t\r\n]|^ | $').search
-_needs_list = re.compile(rf"[{TAG_SEPARATORS}]|^[\s\[{{]|\s$").search
+_needs_list = re.compile(rf"[{TAG_SEPARATORS}]|^[\s\[{{(]|^array\(|\s$|^(?:{_EMPTY})$").search
 
 
 def _json(value: object) -> str:

@@ -97,10 +97,10 @@ class Records:
             return [item._replace(description=found.get(item.key)) for item in items]
         return items
 
-    async def import_upload(self, path: Path, options: ReadOptions, *, dry_run: bool) -> Summary:
+    async def import_upload(self, path: Path, options: ReadOptions) -> Summary:
         """The folder that holds `path` is used as scratch space."""
         await self.refresh_scale()
-        store = None if dry_run else self._store.blocking
+        store = self._store.blocking
         arguments = store, path, options, self.rating_scale, MAX_UNPACKED_BYTES, str(path.parent)
         async with self._children:
             summary = await run_in_child(import_file, *arguments)

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from app.data.aliases import Progress, quiet
 from app.data.batch import Batch
-from app.data.errors import InvalidInput, Unavailable
+from app.data.errors import Fix, InvalidInput, Unavailable
 from app.data.feedback import DEFAULT_SCALE, RatingRange
 from app.data.items import ItemUpdate
 from app.files.options import ExportFormat, FileKind, ReadOptions, Summary
@@ -23,9 +23,10 @@ from app.service.list_export import ListExport, export_lists
 from app.store.database import Store
 from app.store.feedback import write_feedback
 from app.store.histories import export_feedback
-from app.store.items import export_items, write_items
+from app.store.items import count_known, export_items, write_items
 from app.store.lease import importing, read_status
 from app.store.state import read_scale
+from app.store.users import look_up
 
 Export = FileKind | ListExport
 
@@ -39,19 +40,21 @@ _CHARACTERS_PER_CHUNK, _CHARACTERS_PER_ITEM = 200_000, 100
 _INDEXING_SECONDS_PER_CHARACTER = 2.5e-7
 # A chunk of feedback rewrites totals all over the catalogue, so it must be large beside that too.
 _ITEMS_PER_ROW = 5
+# Guesses: users are suspect if this share of them are items, and that much more than of the items.
+_MIN_SWAPPED_SHARE, _SWAPPED_LEAD = 0.5, 0.05
 
 
-def scale_in_force(database_url: str, declared: RatingRange | None) -> RatingRange:
+def scale_in_force(store: Store, declared: RatingRange | None) -> RatingRange:
     """A dry run needs it too, and must work where there is no database."""
     if declared:
         return declared
-    with closing(Store(database_url)) as store, suppress(Unavailable, DBAPIError):
+    with suppress(Unavailable, DBAPIError):
         return read_scale(store) or DEFAULT_SCALE
     return DEFAULT_SCALE
 
 
 def import_file(
-    store: Store | None,
+    store: Store,
     path: Path,
     options: ReadOptions,
     scale: RatingRange,
@@ -59,23 +62,26 @@ def import_file(
     scratch: str | None = None,
     progress: Progress = quiet,
 ) -> Summary:
-    """Checks the whole file, then commits it in chunks. With no store, it is a dry run."""
+    """Checks the whole file, then commits it in chunks. For a dry run, the store need not exist."""
     # Imported here, so that a server never loads DuckDB.
-    from app.files.feedback import check_feedback, feedback_batches
+    from app.files.feedback import check_feedback, feedback_batches, sample_of_ids
     from app.files.items import check_items, item_batches
     from app.files.reader import reading
 
     progress("checking", 0)
     with reading(path, options, max_bytes, scratch) as file:
-        summary, size = file.summary, _MIN_ROWS if store else _MAX_ROWS
-        summary.dry_run = store is None
+        summary, size = file.summary, _MAX_ROWS if options.dry_run else _MIN_ROWS
+        summary.dry_run = options.dry_run
         if options.kind == "items":
             check_items(file)
         else:
             check_feedback(file, scale)
+            if not any(file.source.table.names) and not options.columns:
+                samples = sample_of_ids(file, "user"), sample_of_ids(file, "item")
+                _check_for_a_swap(store, *samples, [*summary.columns])
         batches = item_batches if options.kind == "items" else feedback_batches
         chunks: Iterator[Batch | list[ItemUpdate]] = batches(file, lambda: size)
-        if store is None:
+        if options.dry_run:
             deque(chunks, 0)  # counts the repeats
             return summary
         known_items: dict[str, int] = {}
@@ -93,9 +99,27 @@ def import_file(
                 size = max(min_size, int(min(fitting, 2 * size, _MAX_ROWS)))
                 summary.stored += stored
                 summary.outdated += len(chunk) - stored
-                progress("storing", (summary.stored + summary.outdated) / summary.received)
+                progress("storing", (summary.stored + summary.outdated) / summary.valid)
                 time.sleep(_GAP_SECONDS)
     return summary
+
+
+def _check_for_a_swap(store: Store, users: list[str], items: list[str], roles: list[str]) -> None:
+    """A file without a header may have its items first. Small numbers are ids of both, though."""
+    with suppress(Unavailable, DBAPIError):  # for a dry run; a real one fails when it writes
+        users_as_items, items_as_items = (
+            count_known(store, ids) / max(len(ids), 1) for ids in (users, items)
+        )
+        if users_as_items < max(_MIN_SWAPPED_SHARE, items_as_items + _SWAPPED_LEAD):
+            return
+        if 2 * len(look_up(store, users)[1]) < len(users):
+            orders = ["item", "user", *roles[2:]], roles
+            swapped, as_read = (Fix("columns", [",".join(order)]) for order in orders)
+            raise InvalidInput(
+                "The file has no header, and its first column holds ids of the catalogue's items. "
+                f"If the items come first, add {swapped}. If the users do, add {as_read}.",
+                fixes=[Fix("columns", [*swapped.choices, *as_read.choices])],
+            )
 
 
 def _write_items_gently(store: Store, updates: list[ItemUpdate]) -> int:

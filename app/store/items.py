@@ -81,6 +81,11 @@ def read_item(store: Store, id: str) -> tuple[Item, int, float] | None:
     return None
 
 
+def count_known(store: Store, ids: Sequence[str]) -> int:
+    with store.consistent_read() as connection:
+        return len(connection.execute(_FIND_KEYS, pack(ids)).all())
+
+
 def read_descriptions(store: Store, keys: list[int]) -> dict[int, str | None]:
     with store.read() as connection:
         query = sa.select(items.c.key, items.c.description).where(items.c.key.in_(keys))

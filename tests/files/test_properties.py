@@ -2,21 +2,11 @@ import duckdb
 import pytest
 
 from app.data.errors import InvalidInput
-from app.files.items import check_items, item_batches
-from app.files.options import ReadOptions
-from app.files.reader import reading
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read(content, properties=None, **options):
-        path = tmp_path / "items"
-        path.write_text(content) if isinstance(content, str) else content.write_parquet(str(path))
-        with reading(path, ReadOptions("items", properties=properties, **options)) as file:
-            check_items(file)
-            return [update for batch in item_batches(file, lambda: 99) for update in batch]
-
-    return read
+def read(read):
+    return lambda content, properties=None: read(content, kind="items", properties=properties)
 
 
 def column(cells, separator="\t"):
@@ -29,7 +19,9 @@ def column(cells, separator="\t"):
         (["4.5", "12", "-0.25", "1e3", "", "N/A", "NULL"], [4.5, 12, -0.25, 1000.0, *[None] * 3]),
         (["$4.50", "1,299.00", "1,299"], [4.5, 1299.0, 1299]),
         (["4,50 €", "1.299,00", "1.299"], [4.5, 1299.0, 1299]),
-        (["TRUE", "no", "false"], [True, False, False]),
+        (["12.99 USD", "1 299.5", "#N/A"], [12.99, 1299.5, None]),
+        (["TRUE", "no", "f"], [True, False, False]),
+        (["['eu', 'uk']", "{eu,uk}", "eu,uk"], [["eu", "uk"]] * 3),
         (["01234", "99501"], ["01234", "99501"]),
         (["Acme", "3", "NA", "Bolt | Sons"], ["Acme", "3", "NA", "Bolt | Sons"]),
         (["eu|uk", "us", '["a, b"]', "[]"], [["eu", "uk"], ["us"], ["a, b"], []]),
@@ -40,14 +32,14 @@ def test_a_column_of_text_gets_one_type(read, cells, expected):
     assert [(value, type(value)) for value in values] == [(one, type(one)) for one in expected]
 
 
-def test_a_stray_cell_among_numbers_is_named_and_the_advice_works(read):
-    sizes = column(["38", "40", "XL"])
-    with pytest.raises(InvalidInput) as raised:
-        read(sizes, "p")
-    assert raised.value.problems == [
-        ("line 4, p", "'XL' is no number; if the column is text, say --properties p:text")
-    ]
-    assert [update["properties"]["p"] for update in read(sizes, "p:text")] == ["38", "40", "XL"]
+def test_marks_that_could_be_thousands_or_decimals_are_refused_beside_semicolons(read):
+    with pytest.raises(InvalidInput, match=r"'1\.299' is no number"):
+        read(column(["1.299", "999"], ";"), "p")
+
+
+def test_ones_and_zeros_are_booleans_under_the_name_of_a_flag(read):
+    [update] = read("id,in_stock,count\n1,1,1\n", "in_stock,count")
+    assert [type(value) for value in update["properties"].values()] == [bool, int]
 
 
 def test_only_named_columns_are_taken_and_they_keep_their_other_roles(read):
@@ -61,11 +53,11 @@ def test_only_named_columns_are_taken_and_they_keep_their_other_roles(read):
 
 
 def test_json_and_parquet_keep_their_types(read):
-    given = {"size": "38", "price": 4.5, "sale": True, "region": ["eu"]}
+    given = {"size": "38", "price": 4.99, "sale": True, "region": ["eu"]}
     expected = [{"item_id": "a", "properties": given}]
-    line = '{"id": "a", "size": "38", "price": 4.5, "sale": true, "region": ["eu"], "none": null}'
+    line = '{"id": "a", "size": "38", "price": 4.99, "sale": true, "region": ["eu"], "none": null}'
     table = duckdb.sql(
-        "SELECT 'a' id, '38' size, 4.5 price, true sale, ['eu'] region, 'NaN'::DOUBLE none"
+        "SELECT 'a' id, '38' size, 4.99::FLOAT price, true sale, ['eu'] region, 'NaN'::DOUBLE none"
     )
     for content in (line, table):
         assert read(content, "size,price,sale,region,none") == expected

@@ -11,8 +11,7 @@ from app.data.errors import InvalidInput, TooLarge
 from app.data.feedback import Kind
 from app.data.fields import parse_id, parse_past_time
 from app.files import spool
-from app.files.feedback import check_feedback, feedback_batches, read_training_files
-from app.files.items import check_items, item_batches
+from app.files.feedback import read_training_files
 from app.files.options import ReadOptions
 from app.files.reader import reading
 
@@ -23,29 +22,6 @@ OBJECTS = [
     {"userId": 1, "movieId": "0104257", "stars": 4.5, "created_at": 1700000000},
     {"movieId": "Léon", "userId": "2", "stars": "3", "note": {"a": 1}},
 ]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, size=1000, **options):
-        path = tmp_path / "a [1]*.txt"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        with reading(path, ReadOptions(**options)) as file:
-            assert path.exists()
-            read.summary = file.summary
-            if options.get("kind") == "items":
-                check_items(file)
-                return [update for batch in item_batches(file, lambda: size) for update in batch]
-            check_feedback(file, (0.5, 5))
-            return [
-                (b.user_ids[user], b.item_ids[item], *rest)
-                for b in feedback_batches(file, lambda: size)
-                for user, item, *rest in zip(
-                    b.users, b.items, b.kinds, b.values, b.times, strict=True
-                )
-            ]
-
-    return read
 
 
 SAME = {
@@ -137,7 +113,7 @@ def test_an_encoding_can_be_named(read):
         ('"a\r\n\r\nb"', "a\r\n\r\nb"),
         ("'71", "'71"),
         ("'=1", "=1"),
-        ("NULL", "NULL"),
+        ("'NULL", "NULL"),
     ],
 )
 def test_cells(read, cell, text):
@@ -167,7 +143,7 @@ REFUSED = [
     ("user,artist,weight\n1,2,3\n", {"kind": "events"}, "--event-type"),
     ("1,2,300\n", {"kind": "events", "event_type": "view"}, "--columns"),
     (CLEAN, {"event_type": "view"}, "--kind events"),
-    (CLEAN, {"kind": "items"}, "No title or tags"),
+    (CLEAN, {"kind": "items"}, "not a list of items"),
     (CLEAN, {"columns": "rating=stars"}, "must pick one"),
     (CLEAN, {"columns": "user=1,item=1"}, "must pick one"),
     (CLEAN, {"columns": "colour=1"}, "cannot use"),
@@ -177,8 +153,6 @@ REFUSED = [
     ("1,2,3,01/02/2024\n", {}, "line 1: '01/02/2024'.*--date-order"),
     ("1,2,3,13/02/2024\n1,3,3,02/13/2024\n", {}, "either way round"),
     ("1,2,3,45316\n", {}, "day numbers"),
-    ("1,12.0,3\n2,13.0,3\n", {}, "column 2.*--keep-ids"),
-    ('{"user": 1.0, "item": 2, "rating": 3}', {}, "--keep-ids"),
     ("1,2,0\n1,3,10\n1,4,4\n", {}, "from 0 to 10.*PREDILECT_RATING_SCALE"),
 ]
 
@@ -208,12 +182,12 @@ def test_invalid_rows_are_listed_by_line(read):
         "line 7, rating": "'x' must be a number",
         "line 8": "does not have 4 cells",
         "line 9, user": "must hold an id",
-        "line 10, item": "--keep-ids",
+        "line 10, item": "looks rounded",
         "line 11": "repeats the header",
         "line 12, rating": "thousands or decimals",
         "line 13": "never closes",
     }
-    with pytest.raises(InvalidInput, match=r"7 of 9.*--skip-invalid") as refusal:
+    with pytest.raises(InvalidInput, match="7 of 9") as refusal:
         read("\n".join(lines))
     assert [row[1] for row in read("\n".join(lines), skip_invalid=True)] == ["1", "7"]
     assert refusal.value.problems == list(map(astuple, read.summary.problems))

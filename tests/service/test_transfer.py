@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from app.data.batch import UNDATED, Batch, FeedbackRow
 from app.data.errors import InvalidInput
-from app.data.feedback import Kind
+from app.data.feedback import Kind, RatingRange
 from app.data.fields import LAST_MS
 from app.files.options import ReadOptions
 from app.service import transfer
@@ -16,7 +16,7 @@ from app.store.items import export_items, read_item, read_totals, write_items
 from app.store.lease import read_status
 from app.store.tables import metadata, state, training
 
-SCALE = (-10, 10)
+SCALE = RatingRange(-10, 10)
 AWKWARD = ["=1+1", "'=1", "''+1", "-5", "@a", " =a", "'71", "'", "12.0", "'12.0", "9.78E+12", "007"]
 AWKWARD += [
     " a ",
@@ -33,6 +33,12 @@ AWKWARD += [
     "[",
     "[]",
     "NULL",
+    "\\N",
+    "nan",
+    "'NULL",
+    '="a"',
+    "('a')",
+    "array([a])",
 ]
 AWKWARD += [
     "user_id",
@@ -62,6 +68,7 @@ updates = st.fixed_dictionaries(
     {
         "item_id": names,
         "title": titles,
+        "description": titles,
         "tags": st.lists(names, max_size=3),
         "available": st.booleans(),
         "deleted": st.sampled_from([False, False, False, True]),
@@ -120,11 +127,12 @@ def load(store, tmp_path):
 )
 @example(
     ratings=[FeedbackRow(name, name, Kind.RATING, -0.1 - 0.2, 45_000_000) for name in AWKWARD],
-    events=[FeedbackRow("12.0", "13.0", Kind.VIEW, 0, UNDATED)],
+    events=[FeedbackRow("12.0", "13.0", kind, 0, UNDATED) for kind in list(Kind)[1:]],
     items=[
         {
             "item_id": name,
             "title": name,
+            "description": name,
             "tags": [name],
             "properties": {name: name},
             "expires_at": LAST_MS,
