@@ -11,8 +11,10 @@ from app.lists.signals.links import ease
 from app.lists.taste import Grading
 
 BASKET_GAP_SECONDS = 3600  # a purchase joins the basket of the user's previous one within this time
-# These are round values, compared on the ninth tenth of the shops' logs of docs/performance.md.
-_SIZE_EXPONENT = -0.25  # an item's weight falls with the size of its basket
+# These are round values, compared on the shops' logs of docs/performance.md, short of their
+# last tenth.
+_SIZE_EXPONENT = -0.35  # an item's weight falls with the size of its basket
+_RIDGE_PENALTY = 0.25
 _COSINE_WEIGHT = 0.4  # beside the ridge's 1
 _STANDARD_ERRORS = 2.0  # by which a clear link exceeds chance
 _FEW_BASKETS = 10  # among so few, being in most of them does not yet make a bestseller
@@ -40,7 +42,7 @@ def fit_baskets(data: TrainingData, catalogue: Catalogue) -> Matrix:
     sources, items, cosines = sources[is_kept], near.items[is_kept], cosines[is_kept]
 
     gram -= np.outer(log.squares[head], log.squares[head] / total)
-    starts, linked, weights = ease(head, gram, log)
+    starts, linked, weights = ease(head, gram, log, _RIDGE_PENALTY)
     ridge = scipy.sparse.csr_array((weights, linked, starts), (log.item_count,) * 2)
     ridge.sort_indices()
     strengths = (ridge[sources, items] + _COSINE_WEIGHT * cosines).astype(np.float32)

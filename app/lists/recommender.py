@@ -18,6 +18,7 @@ from app.data.aliases import Ints, Mask, Seconds
 from app.data.batch import DAY_SECONDS
 from app.data.feedback import NO_HISTORY, History, Kind
 from app.data.items import Item
+from app.kernels.top import first_eligible
 from app.lists.adjust import diversified, rotated, with_promotion
 from app.lists.baskets import partners
 from app.lists.catalogue import Catalogue, Filters
@@ -30,7 +31,7 @@ from app.lists.related import (
     similar_by_rating,
     similar_by_relevance,
 )
-from app.lists.signals.base import Request
+from app.lists.signals.base import NO_ITEMS, Request
 from app.lists.signals.trend import Trend
 from app.lists.snapshot import Snapshot
 from app.lists.taste import Taste, taste_of
@@ -313,6 +314,7 @@ def compile_kernels(snapshot: Snapshot) -> None:
     trend = Trend(np.ones(1, np.uint32), np.ones(1, np.int32))
     recommender = Recommender(snapshot, catalogue, trend)
     profile = recommender.profile(History.of([0], [Kind.RATING], [1], [1]))
+    first_eligible(NO_ITEMS, np.ones(1, np.bool_), 1)  # which only a large catalogue calls
     for rank_by in get_args(RankBy):
         recommender.recommend(profile, ListQuery(rank_by=rank_by, explain=True))
         recommender.similar(0, ListQuery(rank_by=rank_by, explain=True, diversity=1))

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _MAX_CALL_SECONDS = LOCK_WAIT_SECONDS + 10
 _MAX_PROBE_SECONDS = 3.0  # a database that is silent for longer counts as down
+_PAUSE_SECONDS = 0.003  # a little over the gap between 500 writes a second
 
 
 class AsyncStore:
@@ -84,7 +85,9 @@ class Batcher(Generic[Job, Result]):
     """Jobs that arrive during one call to the store share the next commit or round trip.
 
     `work` takes the jobs and gives a result for each. Both limits are sums of the jobs' sizes. A
-    batch within `max_inline` runs on the event loop, which spares it the hop to a thread.
+    batch within `max_inline` runs on the event loop, which spares it the hop to a thread. A
+    batch that formed during a call, and is smaller than `worth_a_call`, waits a little for more
+    jobs. So a trickle from many clients leaves time for reads, and a lone client never waits.
     """
 
     def __init__(
@@ -93,10 +96,11 @@ class Batcher(Generic[Job, Result]):
         work: Callable[[Store, list[Job]], Sequence[Result]],
         max_waiting: int,
         max_inline: int = -1,
+        worth_a_call: int = 0,
     ) -> None:
         self._store = store
         self._work = work
-        self._max_waiting = max_waiting
+        self._max_waiting, self._worth_a_call = max_waiting, worth_a_call
         # Only SQLite, which has a file, answers without a wait that would stall the event loop.
         self._max_inline = max_inline if store.blocking.file else -1
         self._thread = ThreadPoolExecutor(1, "batch")
@@ -128,4 +132,12 @@ class Batcher(Generic[Job, Result]):
                 for future in futures:
                     if not future.done():
                         future.set_exception(error)
+            await self._wait_for_more()
         self._runner = None
+
+    async def _wait_for_more(self) -> None:
+        """For as long as jobs keep coming, and are few."""
+        seen = 0
+        while seen < self._waiting < self._worth_a_call:
+            seen = self._waiting
+            await asyncio.sleep(_PAUSE_SECONDS)

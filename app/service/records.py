@@ -27,6 +27,7 @@ from app.store.state import read_scale
 
 MAX_QUEUED_ROWS = 200_000
 MAX_UNPACKED_BYTES = 4 * 2**30
+_FEW_ITEMS = 8  # a commit of fewer costs mostly what any commit does
 _PIECE_BYTES = 2**18
 _POLL_SECONDS = 0.02  # for more of an export to be written
 # Expiry pauses for this many times as long as it has worked: after each step, and after each pass.
@@ -41,7 +42,7 @@ class Records:
         self._store = store
         self.rating_scale = DEFAULT_SCALE
         self._commits = Batcher(store, _commit, MAX_QUEUED_ROWS)
-        self._item_commits = Batcher(store, _commit_items, MAX_QUEUED_ROWS)
+        self._item_commits = Batcher(store, _commit_items, MAX_QUEUED_ROWS, worth_a_call=_FEW_ITEMS)
         # Each child needs memory and a core, so further transfers wait their turn.
         self._children = asyncio.Semaphore(2)
 

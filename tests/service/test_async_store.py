@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from app.data.errors import Unavailable
+from app.service import async_store
 from app.service.async_store import AsyncStore, Batcher
 
 
@@ -27,3 +28,21 @@ def test_waiting_jobs_share_a_call_and_a_full_queue_refuses(store):
         return await asyncio.gather(first, *rest)
 
     assert (asyncio.run(run()), calls) == ([0, 2, 4, 6], [[0], [1, 2, 3]])
+
+
+def test_a_small_batch_that_formed_during_a_call_waits_for_more(store, monkeypatch):
+    monkeypatch.setattr(async_store, "_PAUSE_SECONDS", 0.5)
+    calls = []
+
+    async def run():
+        batcher = Batcher(
+            AsyncStore(store), lambda _, jobs: calls.append(jobs) or jobs, 9, worth_a_call=2
+        )
+        first = batcher.submit(0)
+        await asyncio.sleep(0)
+        second = batcher.submit(1)
+        await first
+        await asyncio.gather(second, batcher.submit(2))
+
+    asyncio.run(run())
+    assert calls == [[0], [1, 2]]

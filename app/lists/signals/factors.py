@@ -71,9 +71,10 @@ class Factors(Signal):
             )
         if request.unseen_count > _MAX_SEARCHED_ITEMS:
             return Assessment(first_eligible(self._by_popularity, unseen, _PROPOSALS), describe)
-        items = request.unseen_keys
-        if len(items) > 3 * _SEARCHED_IF_FILTERED:
+        if request.unseen_count > 3 * _SEARCHED_IF_FILTERED:
             items = first_eligible(self._by_popularity, unseen, _SEARCHED_IF_FILTERED)
+        else:
+            items = request.unseen_keys
         scores = vectors.base.take(items) + vectors.factors.take(items, axis=0) @ queries[ALL]
         return Assessment(items[np.argsort(-scores)[:_PROPOSALS]], describe)
 

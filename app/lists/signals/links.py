@@ -17,7 +17,7 @@ from app.lists.taste import ALL, SPANS, UNLIKED
 
 # These are round values. A few of each were compared on the logs of docs/performance.md.
 _RIDGE_LINKS = 400  # the strongest of each item, positive or negative
-_RIDGE_PENALTY = 0.7  # times the root of the number of rows
+_RIDGE_PENALTY = 0.7
 _ROWS_AT_ONCE = 128
 
 _SUMS = Scratch(np.float32)
@@ -91,15 +91,16 @@ class Ridge(Links):
     @classmethod
     def fit(cls, log: Log) -> Self:
         head, gram = log.pairs.head, log.pairs.gram
-        return cls(ease(head, gram.copy(), log)) if len(head) else cls()
+        return cls(ease(head, gram.copy(), log, _RIDGE_PENALTY)) if len(head) else cls()
 
 
-def ease(head: Ints, gram: Floats, log: Log) -> Matrix:
+def ease(head: Ints, gram: Floats, log: Log, penalty: float) -> Matrix:
     """EASE (Steck 2019): `B` has a zero diagonal, and minimises `|X - X B|² + penalty |B|²`.
 
-    `gram` is `XᵀX` among the items `head`, and is overwritten.
+    `gram` is `XᵀX` among the items `head`, and is overwritten. The penalty is scaled by the root
+    of the number of rows.
     """
-    gram[np.diag_indices_from(gram)] += _RIDGE_PENALTY * len(log.weights) ** 0.5
+    gram[np.diag_indices_from(gram)] += penalty * len(log.weights) ** 0.5
     inverse = scipy.linalg.inv(gram.T, overwrite_a=True, assume_a="pos").T
     scales, width = -1 / np.diag(inverse), min(_RIDGE_LINKS, len(head))
 

@@ -23,6 +23,7 @@ _ROOM = 8192  # rows between recounts. It keeps the weights of the shortest half
 _MIN_BULK_ROWS = 2048  # a guess: a log that starts with this many rows of one second was undated
 _MAX_SCANNED_ITEMS, _SHORTLISTED = 5000, 150  # guesses; the second is for each half-life
 _MIN_SHORTLISTED_SHARE = 0.15  # a filter that passes this much of it leaves enough leaders
+_ROWS_IF_FILTERED = 8192  # a guess: under any narrower filter, the latest rows' items compete
 _VERSIONS = itertools.count()
 _PROPOSALS = np.array([15, 20, 20, 15])
 
@@ -99,7 +100,7 @@ class Trend:
             return best_of_columns(self._keys, self._sums, eligible, counts)
         keys = self._current_shortlist()
         if np.count_nonzero(eligible.take(keys, mode="clip")) < _MIN_SHORTLISTED_SHARE * len(keys):
-            latest = self._items[: self._size][-HALF_LIVES[-1] :]
+            latest = self._items[: self._size][-_ROWS_IF_FILTERED:]
             keys = np.unique(latest.compress(eligible.take(latest, mode="clip")))
         return best_of_columns(keys, self._sums.take(keys, axis=0), eligible, counts)
 
