@@ -38,6 +38,7 @@ class ImportQuery(Parameters):
     encoding: str | None = Field(None, description=HELP["encoding"])
     event_type: EventType | None = Field(None, description=HELP["event_type"])
     event_names: str | None = Field(None, description=HELP["event_names"])
+    statuses: str | None = Field(None, description=HELP["statuses"])
     unrated: FiniteFloat | None = Field(None, description=HELP["unrated"])
     zones: str | None = Field(None, description=HELP["zones"])
     date_order: DateOrder | None = Field(None, description=HELP["date_order"])

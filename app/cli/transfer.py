@@ -37,11 +37,14 @@ def import_(
     reading: FileOptions,
     kind: Annotated[FileKind, _KIND] = "ratings",
     properties: Annotated[str | None, Option(help=HELP["properties"])] = None,
+    statuses: Annotated[str | None, Option(help=HELP["statuses"])] = None,
     dry_run: Annotated[bool, Option("--dry-run", help=HELP["dry_run"])] = False,
 ) -> None:
     settings, options = (
         load_settings(),
-        ReadOptions(kind, properties=properties, dry_run=dry_run, **asdict(reading)),
+        ReadOptions(
+            kind, properties=properties, statuses=statuses, dry_run=dry_run, **asdict(reading)
+        ),
     )
     if file != STANDARD_STREAM and not file.exists():  # before a database is made for it
         raise InvalidInput(f"There is no file {file}.")
@@ -129,6 +132,8 @@ def _describe(summary: Summary) -> Iterator[str]:
         found.append("dated {} to {}".format(*summary.time_range))
     if summary.undated:
         found.append(f"{summary.undated:,} undated")
+    if summary.unread_dates:
+        found.append(f"{summary.unread_dates:,} with a date that cannot be read")
     if summary.withheld:
         found.append(f"{summary.withheld:,} unavailable, unpublished or expired")
     yield f"Found:   {', '.join(found)}"

@@ -16,9 +16,12 @@ def advise(text: str, *fixes: Fix) -> Advice:
     return Advice(text.format(*fixes), fixes)
 
 
+def joined(advice: Sequence[Advice]) -> Advice:
+    """Without repeats."""
+    fixes = {str(fix): fix for one in advice for fix in one.fixes}
+    return Advice(" ".join(dict.fromkeys(one.text for one in advice)), [*fixes.values()])
+
+
 def refusal(cause: str, *advice: Advice, problems: Sequence[Problem] = ()) -> InvalidInput:
-    detail = " ".join([cause, *dict.fromkeys(one.text for one in advice)])
-    fixes: list[Fix] = []
-    for fix in (fix for one in advice for fix in one.fixes):
-        fixes += [fix] * (fix not in fixes)
-    return InvalidInput(detail, problems, fixes)
+    text, fixes = joined(advice)
+    return InvalidInput(f"{cause} {text}".strip(), problems, fixes)

@@ -11,7 +11,7 @@ import orjson
 from app.files.names import EMPTY, read_boolean
 
 # A list as JSON, Python, NumPy or Postgres prints it. It means the same to Python and to DuckDB.
-LISTED = r"""(?s)\[.*\]|\{.*\}|\(['"].*\)|array\(\[.*\)"""
+LISTED = r"""(?s)\[.*\]|\{.*\}|\(['"].*\)|array\(\[.*\)|set\(\)"""
 
 is_number = re.compile(r"-?\d+([.,]\d+)?").fullmatch
 is_unix_time = re.compile(r"[1-9]\d{8,18}(\.\d+)?|(19|20)\d\d[01]\d[0-3]\d").fullmatch
@@ -21,11 +21,11 @@ is_date = re.compile(
 ).match
 
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_has_objects = re.compile(rf"\{{\s*u?{_STRING}\s*:").search
-_find_names = re.compile(rf"""['"]name['"]\s*:\s*u?({_STRING})""").findall
+_has_objects = re.compile(rf"\{{\s*u?{_STRING}\s*:|\bRow\(\w+=").search
+_find_names = re.compile(rf"""(?:['"]name['"]\s*:|\bname=)\s*u?({_STRING})""").findall
 # Quoted members, and then bare ones. What NumPy wraps around members matches as neither.
 _find_members = re.compile(
-    rf"(?:np\.\w+|array|list)\(|dtype=[^)]*|\b(?:nan|None)(?=\s)|u?({_STRING})"
+    rf"(?:np\.\w+|array|list|set)\(|dtype=[^)]*|\b(?:nan|None)(?=\s)|u?({_STRING})"
     r"|([^][{}(),\s][^][{},]*)",
     re.DOTALL,
 ).findall

@@ -9,8 +9,8 @@ from app.data.errors import Fix, InvalidInput
 from app.data.feedback import EVENT_KINDS
 from app.files.advice import Advice, advise, refusal
 from app.files.cells import LISTED, can_read, is_date, is_number, is_time, read_hidden, read_list
-from app.files.event_names import EventNames
-from app.files.names import COLUMN_NAMES, OTHER_DATES, TIME_ENDINGS, plain, read_status
+from app.files.mappings import EventNames, Statuses
+from app.files.names import COLUMN_NAMES, OTHER_DATES, TIME_ENDINGS, plain
 from app.files.options import ReadOptions
 from app.files.roles import (
     ITEM_DATES,
@@ -30,7 +30,9 @@ _MAX_LISTED = 30  # columns in a message
 _TAKES_THE_FIRST = ("description", *ITEM_DATES)  # optional, so a file with several must import
 _TAKES_LISTS = ("tags", "description", "properties", "property")
 _AVAILABILITY = ("available", "hidden")
-_is_year = re.compile(r"(19|20)\d\d(-\d\d)?").fullmatch
+_MAX_TITLES_PER_ITEM = 1.5  # a guess: with more, the titles are of something else
+_ID_ENDINGS = r"(id|sku|asin|isbn\d*)$"
+_is_year = re.compile(r"(1[5-9]|20)\d\d(-\d\d)?").fullmatch
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,34 @@ class Table:
         self, role: str, taken: Iterable[int], options: ReadOptions
     ) -> list[dict[str, str]]:
         """For `columns_fix`: the free columns that suit the role, fitting names first."""
-        taken, names = set(taken), "|".join(COLUMN_NAMES[role])
-        free = [
-            n for n in range(len(self.names)) if n not in taken and self.suits(n, role, options)
-        ]
-        free.sort(key=lambda n: not re.search(f"({names})$", plain(self.names[n])))
+        free = sorted({*range(len(self.names))} - {*taken})
+        free = [place for place in free if self.suits(place, role, options)]
+        if role in ("user", "item"):
+            free = [place for place in free if not self.holds_only_dates(place)]
+        free.sort(key=lambda place: not _hints_at(self.names[place], role))
         return [{role: self.reference(place)} for place in free[:_MAX_LISTED]]
+
+    def holds_only_dates(self, place: int) -> bool:
+        """An id can look like a Unix time, so numbers count only under a fitting name."""
+        test = is_time if re.search(TIME_ENDINGS, plain(self.names[place])) else is_date
+        return bool(self.samples[place]) and all(map(test, self.samples[place]))
+
+
+def another_column(
+    table: Table, role: str, taken: Iterable[int], options: ReadOptions
+) -> list[Advice]:
+    """Proposes a column for the role where its name or its cells speak for it. Otherwise asks."""
+    if not (choices := table.choices(role, taken, options)):
+        return []
+    fix = columns_fix(options, *choices)
+    is_likely = role in ("time", "type") or _hints_at(choices[0][role], role)
+    example = fix if is_likely else columns_fix(options, {role: "NAME"})
+    return [Advice(f"If the {role} is in another column, name it with {example}.", [fix])]
+
+
+def _hints_at(name: str, role: str) -> bool:
+    pattern = f"({'|'.join(COLUMN_NAMES[role])})$|{role}.*id$"
+    return bool(re.search(pattern, plain(name)))
 
 
 def known_names(cells: Sequence[str], options: ReadOptions) -> int:
@@ -110,7 +134,7 @@ def choose_columns(table: Table, options: ReadOptions) -> dict[str, int]:
         # A site that filters by a property such as `in_stock` would never set `available` back.
         taken = {*chosen.values(), *(properties.values() if role in _AVAILABILITY else ())}
         places = _guess(table, role, taken | table.fields, options)
-        if role in ("user", "item", "rating", "type", "time") and set(places) <= {*table.nested}:
+        if role not in (*_TAKES_LISTS, "title", "available") and set(places) <= {*table.nested}:
             places = _guess(table, role, taken | {*table.nested}, options) or places
         for place in places:
             chosen[next_role(role, chosen)] = place
@@ -127,7 +151,7 @@ def _cell_test(role: str, options: ReadOptions) -> Callable[[str], object]:
         "type": EventNames(options).knows,
         "tags": lambda cell: not re.fullmatch(LISTED, cell) or can_read(read_list, cell),
         "description": lambda cell: not cell.startswith("{"),
-        "available": partial(can_read, read_status),
+        "available": Statuses(options).knows,
         "hidden": partial(can_read, read_hidden),
         "time": is_time,
         **dict.fromkeys(ITEM_DATES, lambda cell: is_time(cell) or _is_year(cell)),
@@ -167,11 +191,12 @@ def _guess(table: Table, role: str, taken: Collection[int], options: ReadOptions
     names = [plain(name) for name in table.names]
     free = [n for n in range(len(names)) if n not in taken]
     if role not in (*SHARED_ROLES, "description"):  # beside `movie_id`, a bare `movie` is a name
-        free = [n for n in free if names[n] + "id" not in names]
+        free = [n for n in free if not {names[n] + "id", names[n] + "code"} & {*names}]
     sure = [n for n in free if is_sure_name(names[n], role, options)]
     tiers = [[n for n in free if re.fullmatch(tier, names[n])] for tier in COLUMN_NAMES[role][1:]]
     if role == "time":
-        tiers.append([n for n in free if _holds_only_dates(names[n], table.samples[n])])
+        named = [n for n in free if names[n] and not re.search(OTHER_DATES, names[n])]
+        tiers.append([place for place in named if table.holds_only_dates(place)])
     # A column that starts with empty cells, as `deleted_at` does, may matter further down.
     is_open = role in (*SHARED_ROLES, "description", "expires_at")
     suitable = [
@@ -183,16 +208,17 @@ def _guess(table: Table, role: str, taken: Collection[int], options: ReadOptions
         flags = sure if role in _AVAILABILITY else []
         return sorted({*flags, *(n for tier in suitable for n in tier)}) or sure
     places = next(filter(None, suitable), sure)
+    if role == "item" and any(names[n].endswith("id") for n in places):
+        places = [
+            n for n in places if re.search(_ID_ENDINGS, names[n])
+        ]  # not `artist` or `content`
+    if role == "time":  # the finest first
+        places.sort(key=lambda n: -max(map(len, table.samples[n]), default=0))
     if len(places) > 1 and role not in _TAKES_THE_FIRST:
         rivals = " and ".join(f"{table.names[n]!r} (column {n + 1})" for n in places)
         fix = columns_fix(options, *({role: table.reference(n)} for n in places))
         raise refusal(f"{rivals} could each be the {role}.", advise("Choose one, as in {}.", fix))
     return places[:1]
-
-
-def _holds_only_dates(name: str, cells: Sequence[str]) -> bool:
-    test = is_time if re.search(TIME_ENDINGS, name) else is_date
-    return bool(name and not re.search(OTHER_DATES, name) and all(map(test, cells)))
 
 
 def _has(table: Table, role: str, options: ReadOptions) -> bool:
@@ -202,16 +228,23 @@ def _has(table: Table, role: str, options: ReadOptions) -> bool:
 
 
 def _check_kind(table: Table, chosen: dict[str, int], options: ReadOptions) -> None:
-    """Reviews have a `title` too, which must not replace that of their item."""
-    if options.kind != "items" or options.columns or "item" not in chosen:
+    """Reviews and orders have a `title` or a `name` too, which must not replace their item's."""
+    if options.kind != "items" or "item" not in chosen or "title" in given_columns(options):
         return
-    kinds = [kind for kind in ("ratings", "events") if _has(table, ROLES[kind][2], options)]
-    if kinds and _has(table, "user", options) and plain(table.names[chosen["item"]]) != "id":
-        advice = [advise("Import it with {}.", Fix("kind", kinds))]
-        if "title" in chosen:
-            fix = columns_fix(options, {"title": table.reference(chosen["title"])})
-            advice.append(advise("If its titles are the items' own, say so with {}.", fix))
-        raise refusal(f"The file has users and their {kinds[0]}, not a list of items.", *advice)
+    ids, titles = (table.samples[chosen[r]] if r in chosen else [] for r in ("item", "title"))
+    has_many_titles = len({*titles}) > _MAX_TITLES_PER_ITEM * len({*ids})
+    has_users = _has(table, "user", options) and plain(table.names[chosen["item"]]) != "id"
+    kind = "ratings" if _has(table, "rating", options) else "events"
+    has_feedback = kind == "ratings" or _has(table, "type", options) or not titles
+    if sum([has_many_titles, has_users, has_feedback]) >= 2:
+        title = table.reference(chosen["title"]) if "title" in chosen else ""
+        raise refusal(
+            f"The file seems to hold {kind}, not a list of items.",
+            advise("Import it with {}.", Fix("kind", [kind])),
+            advise(
+                "If it does describe items, say so with {}.", columns_fix(options, {"title": title})
+            ),
+        )
 
 
 def _check_required(table: Table, chosen: dict[str, int], options: ReadOptions) -> None:
@@ -222,19 +255,15 @@ def _check_required(table: Table, chosen: dict[str, int], options: ReadOptions) 
         return
     role = missing[0]
     advice = list(_other_readings(table, role, chosen, options))
-    if choices := table.choices(role, chosen.values(), options):
-        # The first choice is only a guess, unless its name fits.
-        is_likely = re.search(f"({'|'.join(COLUMN_NAMES[role])})$", plain(choices[0][role]))
-        fix = columns_fix(options, *choices)
-        example = fix if is_likely else columns_fix(options, {role: "NAME"})
-        advice.append(Advice(f"If the file has one, name it with {example}.", [fix]))
+    advice += another_column(table, role, chosen.values(), options)
     raise refusal(f"No {role} column was found among {table.listed()}.", *advice)
 
 
 def _other_readings(
     table: Table, missing: str, chosen: dict[str, int], options: ReadOptions
 ) -> Iterable[Advice]:
-    if missing == "user" and not options.columns and _has(table, "title", options):
+    is_meant_as_feedback = options.columns or options.event_type or options.event_names
+    if missing == "user" and not is_meant_as_feedback and _has(table, "title", options):
         yield advise("If the file lists items, import it with {}.", Fix("kind", ["items"]))
     elif missing == "rating" and _has(table, "type", options):
         yield advise("It holds events, so import it with {}.", Fix("kind", ["events"]))

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from app.data.errors import Fix, InvalidInput
 from app.files.advice import Advice, advise, refusal
-from app.files.cells import is_number
+from app.files.cells import is_date, is_number
 from app.files.columns import Table, choose_columns, known_names
-from app.files.event_names import EventNames
+from app.files.mappings import EventNames
 from app.files.names import EMPTY, usual_event_type
 from app.files.options import ReadOptions
 from app.files.roles import ROLES, given_columns, required_roles
@@ -178,17 +178,32 @@ def _default_columns(table: Table, options: ReadOptions) -> str:
     kind = _kind_by_cells(second, third, options)
     if kind not in (None, options.kind) and not options.event_type:
         advice = [advise("Import it with {}.", Fix("kind", [kind]))]
-        if options.kind == "items" and not all(map(is_number, second)):
+        if options.kind == "items" and not all(map(is_number, [*second, *third])):
             fix = Fix("columns", [by_order])
             advice.append(advise("If it does list items, say so with {}.", fix))
         raise refusal(f"The file has no header, and its cells look like {kind}.", *advice)
     has_counts = any(is_number(cell) and len(cell) < 8 for cell in third)
-    has_more = any(table.samples[len(order) :])
+    has_more = any(table.samples[len(order) :]) or (
+        options.kind == "events" and any(map(is_date, second))
+    )
     if options.kind != "ratings" and (has_more or (options.event_type and has_counts)):
         cause = f"The file has no header, and its columns are not just {', '.join(order)}."
-        fix = Fix("columns", [",".join(order[: 3 if "type" in order else 2])])
+        fix = Fix("columns", [_columns_by_cells(table, options)])
         raise refusal(cause, advise("Say which to read, as in {}.", fix))
     return by_order
+
+
+def _columns_by_cells(table: Table, options: ReadOptions) -> str:
+    """Types and times show by their cells. The ids are taken to be the first of the others."""
+    if options.kind == "items":
+        return "item,title"
+    places, roles = range(len(table.names)), dict[int, str]()
+    for role in _order(options)[2:]:
+        if suiting := [n for n in places if n not in roles and table.suits(n, role, options)]:
+            roles[suiting[-1]] = role
+    missing = [role for role in required_roles(options) if role not in roles.values()]
+    roles.update(zip([n for n in places if n not in roles], missing, strict=False))
+    return ",".join(roles.get(place, "-") for place in range(max(roles) + 1))
 
 
 def _kind_by_cells(second: Sequence[str], third: Sequence[str], options: ReadOptions) -> str | None:
@@ -198,7 +213,12 @@ def _kind_by_cells(second: Sequence[str], third: Sequence[str], options: ReadOpt
     has_titles = 2 * sum(" " in cell for cell in second) > len(second)
     if options.kind == "items" and third and all(map(is_number, third)) and not has_titles:
         return "ratings"
-    if options.kind == "items" and second and all(map(is_number, second)):
+    has_times = third and all(map(is_date, third))
+    if (
+        options.kind == "items"
+        and not has_titles
+        and (has_times or (second and all(map(is_number, second))))
+    ):
         return "events"
     if options.kind == "ratings" and has_titles and not any(map(is_number, third)):
         return "items"

@@ -4,8 +4,9 @@ from functools import partial
 
 from app.data.errors import Fix
 from app.data.feedback import EVENT_KINDS
-from app.files.advice import Advice, advise
-from app.files.event_names import DROP, EventNames
+from app.files.advice import Advice, advise, joined
+from app.files.columns import another_column
+from app.files.mappings import DROP, EventNames
 from app.files.reader import Reading, RowCheck, Values
 from app.files.roles import columns_fix
 from app.files.source import literal
@@ -20,7 +21,7 @@ def event_values(file: Reading) -> tuple[Values, list[RowCheck]]:
     if "type" in file.source.chosen:
         query = "SELECT type FROM cells WHERE type NOTNULL GROUP BY 1 ORDER BY count(*) DESC, 1"
         for (name,) in file.db.execute(f"{query} LIMIT {_MAX_NAMES}").fetchall():
-            if type := names.type_of(name):
+            if type := names.meaning_of(name):
                 mapping[name] = type
 
     def has(type: str) -> str:
@@ -32,14 +33,23 @@ def event_values(file: Reading) -> tuple[Values, list[RowCheck]]:
     values = {"kind": f"(CASE {kinds} END)::UTINYINT", "value": "0::DOUBLE", "dropped": has(DROP)}
     give_one = advise("Give those rows one with {}.", Fix("event_type", [*EVENT_KINDS]))
     return values, [
-        RowCheck("type", "kind IS NULL AND type IS NULL", "must name an event", lambda _: give_one),
-        RowCheck("type", "kind IS NULL", "is no known event", partial(_advice, file, names)),
+        RowCheck(
+            "type",
+            "kind IS NULL AND type IS NULL AND item NOTNULL",
+            "must name an event",
+            lambda _: give_one,
+        ),
+        RowCheck(
+            "type",
+            "kind IS NULL AND type NOTNULL",
+            "is no known event",
+            partial(_advice, file, names),
+        ),
     ]
 
 
 def _advice(file: Reading, names: EventNames, fault: int) -> Advice:
-    query = f"SELECT cell, count(*) FROM rows WHERE fault = {fault} GROUP BY 1 ORDER BY 2 DESC, 1"
-    counts = dict(file.db.execute(f"{query} LIMIT {_MAX_PROPOSED + 1}").fetchall())
+    counts = file.commonest_cells(fault, _MAX_PROPOSED + 1)
     knows_none = not set(file.summary.event_names.values()) - {DROP}
     no_column = columns_fix(file.options, {"type": ""})
     if file.options.event_type and (knows_none or len(counts) > _MAX_PROPOSED):
@@ -52,8 +62,12 @@ def _advice(file: Reading, names: EventNames, fault: int) -> Advice:
     unknown = [*counts][:_MAX_PROPOSED]
     fix = names.fix(unknown, [*EVENT_KINDS] if knows_none else [DROP, *EVENT_KINDS])
     found = ", ".join(f"{name[:60]!r} ({counts[name]:,})" for name in unknown)
-    return Advice(
-        f"Unknown events: {found}. Map each to one of {', '.join(EVENT_KINDS)}, "
-        f"or to {DROP} to drop it, as in {fix}.",
-        [fix],
-    )
+    how = f"Map each to one of {', '.join(EVENT_KINDS)}, or to {DROP} to drop it"
+    advice = [Advice(f"Unknown events: {found}. {how}, as in {fix}.", [fix])]
+    if file.options.event_type:
+        advice.append(advise("If all rows are of one type, use {}.", no_column))
+    if knows_none:
+        advice += another_column(
+            file.source.table, "type", file.source.chosen.values(), file.options
+        )
+    return joined(advice)

@@ -1,6 +1,7 @@
 """Items: from an open file to checked updates. An empty cell leaves the stored value alone."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, cast
@@ -16,8 +17,10 @@ from app.data.fields import (
     now_ms,
 )
 from app.data.items import ItemUpdate
+from app.files.advice import Advice, advise, joined
 from app.files.cells import LISTED, read_hidden, read_list
-from app.files.names import EMPTY, read_status
+from app.files.mappings import Statuses
+from app.files.names import EMPTY, plain
 from app.files.options import PREVIEW_ROWS
 from app.files.properties import property_changes, property_values
 from app.files.reader import Reading, RowCheck, Values
@@ -26,6 +29,7 @@ from app.files.source import literal
 from app.files.times import load_with_times
 from app.files.writer import TAG_SEPARATORS
 
+_MAX_STATUSES = 20  # a column with more unknown ones holds something else
 # Each field of an update but its properties, and the SQL for it.
 _FIELDS = {
     "item_id": "item",
@@ -51,8 +55,9 @@ def check_items(file: Reading) -> None:
     is_withheld = (
         f"NOT is_available OR published_at_ms > {now} OR expires_at_ms BETWEEN 0 AND {now}"
     )
-    summary.items, summary.withheld = file.one(f"""
-        SELECT count(DISTINCT item), count(DISTINCT item) FILTER ({is_withheld})
+    summary.items, summary.withheld, summary.unread_dates = file.one(f"""
+        SELECT count(DISTINCT item), count(DISTINCT item) FILTER ({is_withheld}),
+            count(*) FILTER (published_at_ms IS NULL)
         FROM rows WHERE fault IS NULL""")
     summary.repeated = summary.valid - summary.items
     for row in file.db.execute(f"FROM updates LIMIT {PREVIEW_ROWS}").fetchall():
@@ -115,19 +120,45 @@ def _tags_of(file: Reading, role: str) -> str:
 
 def _flag_values(file: Reading) -> tuple[Values, list[RowCheck]]:
     """An item is available only if all such columns say so."""
-    file.define("read_status", read_status, "BOOLEAN")
+    statuses, chosen = Statuses(file.options), file.source.chosen
+    file.define("read_status", statuses.meaning_of, "TEXT")
     file.define("read_hidden", read_hidden, "BOOLEAN")
-    offers = {role: f"read_status({role})" for role in playing("available", file.source.chosen)}
-    offers |= {role: f"NOT read_hidden({role})" for role in playing("hidden", file.source.chosen)}
-    values = {f"{role}_read": sql for role, sql in offers.items()}
-    values["is_available"] = f"least({', '.join(['NULL::BOOLEAN', *values])})"
-    values["is_deleted"] = "try_cast(deleted AS BOOLEAN)"
-    message = "must be true or false, or a status such as active or archived"
-    checks = [RowCheck(role, f"{role} NOTNULL AND {role}_read IS NULL", message) for role in offers]
-    checks.append(
-        RowCheck("deleted", "deleted NOTNULL AND is_deleted IS NULL", "must be true or false")
-    )
-    return values, checks
+
+    def read(role: str, function: str) -> str:
+        """Most cells spare the call to Python."""
+        is_count = "stock" in plain(file.summary.columns.get(role, ""))
+        count = f"WHEN regexp_full_match({role}, '[1-9][0-9]*') THEN true" if is_count else ""
+        return f"""CASE WHEN {role} IS NULL OR {role} IN ('true', 'false') THEN {role} = 'true'
+            {count} ELSE {function}({role})::BOOLEAN END"""
+
+    values, checks = {"is_deleted": read("deleted", "read_hidden")}, []
+    offers = ["NULL::BOOLEAN"]
+    for role in playing("available", chosen):
+        values[f"is_{role}_true"] = read(role, "read_status")
+        offers.append(f"is_{role}_true")
+        fails, advice = (
+            f"{role} NOTNULL AND is_{role}_true IS NULL",
+            partial(_status_advice, file, role),
+        )
+        checks.append(
+            RowCheck(role, fails, "is neither true nor false, nor a known status", advice)
+        )
+    for role in playing("hidden", chosen):
+        values[f"is_{role}"] = read(role, "read_hidden")
+        offers.append(f"NOT is_{role}")
+    for role in (*playing("hidden", chosen), "deleted"):
+        fails = f"{role} NOTNULL AND is_{role} IS NULL"
+        checks.append(RowCheck(role, fails, "must be true, false or a time"))
+    return values | {"is_available": f"least({', '.join(offers)})"}, checks
+
+
+def _status_advice(file: Reading, role: str, fault: int) -> Advice | None:
+    unknown = [*file.commonest_cells(fault, _MAX_STATUSES + 1)]
+    if len(unknown) > _MAX_STATUSES:
+        return None
+    fix = Statuses(file.options).fix(unknown, ["false", "true"])
+    mapping = advise("Say whether items with each status are available, as in {}.", fix)
+    return joined([mapping, file.leave_out(role)])
 
 
 def item_batches(file: Reading, size: Callable[[], int]) -> Iterator[list[ItemUpdate]]:

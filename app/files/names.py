@@ -9,10 +9,10 @@ from contextlib import suppress
 from app.data.feedback import EventType
 
 # In text, these are empty cells. An export escapes the real text.
-EMPTY = ("NULL", "null", "\\N", "NaN", "nan")
+EMPTY = ("NULL", "null", "\\N", "NaN", "nan", "<NA>")
 
 _ITEMS = "item|movie|film|product|book|artist|song|track|game|article|video|anime|business|joke"
-_WHEN = "(at|on|date|time|timestamp)?(ms|utc|gmt)?"
+_WHEN = "(at|on|date|time|timestamp)*(ms|utc|gmt)?"
 # For each role, the names that surely mean it, and then those that may, the likeliest first.
 # A column with one of the latter is taken only if its cells suit the role.
 COLUMN_NAMES = {
@@ -20,6 +20,7 @@ COLUMN_NAMES = {
     "item": [
         f"({_ITEMS}|content|recipe)(id)?|isbn(10|13)?|sku|asin|iid",
         f"parentasin|handle|(variant|product|item)sku|({_ITEMS}|stock)(code|key|number|no)",
+        "(app|show|series|course|listing|post|title)id|tconst",
     ],
     "rating": ["(book|movie|user|star|review)?(rating|score)s?|stars|overall", "ratingvalue"],
     "type": [
@@ -39,18 +40,18 @@ COLUMN_NAMES = {
     ],
     "tags": [
         "tags?|genres?|category|categories",
-        f"({_ITEMS}|main|sub|master|primary)?(tags?|genres?|categor(y|ies)|topics?|keywords|labels"
-        r"|class|collections)(names?|ids?|codes?|list|path|\d)?|producttype",
+        r".*(tags?|genres?|categor(y|ies))(names?|ids?|codes?|list|path|l?\d)?",
+        f"({_ITEMS})?(topics?|keywords|labels|class|collections)|producttype(name)?|maincat",
     ],
     "available": [
-        "(is)?available|instock",
-        "(is)?(active|enabled|published|visible|listed|live|instock)|availability|visibility"
-        f"|({_ITEMS}|post|stock)?status",
+        "(is)?(available|active|enabled|visible)|instock|availability",
+        f"({_ITEMS}|post|stock|catalog)?(is)?(active|enabled|published|visible|listed|online|open"
+        "|instock|availability|visibility(incatalog)?|status)",
     ],
     "hidden": [
         "(is)?hidden",
-        "(is)?(disabled|inactive|archived|discontinued|draft|unavailable|unpublished|withdrawn"
-        "|outofstock|soldout)|(deleted|archived|discontinued|withdrawn)(at|on)",
+        "(is)?(disabled|inactive|draft|unavailable|unpublished|outofstock|soldout)"
+        f"|(is)?(deleted|removed|archived|discontinued|withdrawn){_WHEN}",
     ],
     "deleted": ["(is)?deleted"],
     "properties": ["properties"],
@@ -58,42 +59,44 @@ COLUMN_NAMES = {
         "publishedat",
         f"(date)?(publish(ed)?|publication|pub|post(ed)?){_WHEN}",
         f"(date)?released?{_WHEN}",
-        f"(date)?(created?|creation|added){_WHEN}|timestamp|date",
+        f"(date)?(created?|creation|added){_WHEN}|timestamp",
     ],
     "expires_at": ["expiresat", f"(expires?|expiry|expiration){_WHEN}|(valid|available)until"],
     "first_seen_at": ["firstseenat"],
 }
 # In a log, a column of dates under such a name says nothing of when the row happened.
-OTHER_DATES = "birth|dob|release|publish|signup|regist|joined|expir"
+OTHER_DATES = "birth|dob|release|publish|signup|regist|joined|expir|login|ship|deliver|due"
 # Any other name must end like this for its numbers to be taken for Unix times.
 TIME_ENDINGS = "(time|stamp|date|ed(at|on)?|epoch|when)(ms|us|ns|millis|micros|usec|utc)?$"
 
-_OBJECTS = f"(?:{_ITEMS}|content|post|page|details?|event|user|ecommerce)*"
+_OBJECTS = f"(?:{_ITEMS}|content|post|page|details?|event|ecommerce)*"
 _EVENT_VERBS: dict[EventType, str] = {
-    "view": "view(ed|s)?|watch(ed)?|read|play(ed)?|listen(ed)?|visit(ed)?|open(ed)?|seen|pv",
-    "click": "click(ed|s)?|tap(ped)?|select(ed)?",
+    "view": "(view|watch|read|play|listen|visit|open|stream)(s|ed|ing)?|seen|pv",
+    "click": "(click|select)(s|ed)?|tap(s|ped)?",
     "cart": "(add(ed)?(to)?)?(cart|basket|bag)s?(add(ed)?)?|added",
-    "purchase": "purchase[ds]?|buy|bought|transaction|paid|checkoutcompleted?"
-    "|(completed|placed)?order(ed|s)?(completed?|placed)?",
-    "like": "like[ds]?|star(red)?|bookmark(ed)?|fav|favou?rite[ds]?|saved?|loved?|upvoted?"
+    "purchase": "buys?|bought|transactions?|paid|checkoutcompleted?"
+    "|(completed|placed)?(order(ed|s)?|purchase[ds]?)(completed?|placed)?",
+    "like": "(like|favou?rite|save|love|upvote)[ds]?|star(s|red)?|bookmark(s|ed)?|fav|wish"
     "|thumbs?up|(add(ed)?(to)?)?(wishlist|watchlist|favou?rites)",
     "dismiss": "dismiss(ed)?|dislike[ds]?|hide|notinterested|downvoted?|thumbs?down",
 }
 
-_YES = "true|t|yes|y|1"
-_NO = "false|f|no|n|0"
+_YES = "true|t|yes|y|on|1"
+_NO = "false|f|no|n|off|0"
 _ON_OFFER = (
-    "active|enabled|publish(ed)?|live|public|visible|listed|available|instock|(on)?(pre|back)order"
+    "active|enabled|publish(ed)?|approved|live|online|public|visible|catalog|search|listed"
+    "|available|forsale|instock|lowstock|limitedavailability|(on)?(pre|back)order"
 )
 _WITHDRAWN = (
-    "inactive|disabled|draft|archived|private|pending|hidden|unlisted|unpublished|unavailable"
-    "|discontinued|withdrawn|retired|expired|deleted|removed|trash(ed)?|outofstock|soldout"
+    "inactive|disabled|(auto)?draft|archived|private|pending|future|rejected|offline|hidden"
+    "|un(listed|published|available)|not(available|visible.*)|discontinued|withdrawn|retired"
+    "|expired|deleted|removed|trash(ed)?|outofstock|soldout"
 )
 
 
 def plain(name: str) -> str:
-    """In lower case, and without punctuation or a type such as `:token`."""
-    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name).lower()
+    """In lower case, without punctuation, and without an ending like `:token` or `(UTC)`."""
+    return re.sub(r":(token|float)(_seq)?$|(?<=\w) *\([^(]*\)$|[\W_]", "", name).lower()
 
 
 def usual_event_type(name: str) -> EventType | None:
@@ -115,6 +118,7 @@ def read_status(cell: str) -> bool:
     """Whether an item is on offer. Some shops write -1 for a draft."""
     with suppress(ValueError):
         return read_boolean(cell)
-    if cell != "-1" and not re.fullmatch(f"{_ON_OFFER}|{_WITHDRAWN}", plain(cell)):
+    word = plain(cell.rpartition("/")[2])  # schema.org's are URLs
+    if cell != "-1" and not re.fullmatch(f"{_ON_OFFER}|{_WITHDRAWN}", word):
         raise ValueError
-    return bool(re.fullmatch(_ON_OFFER, plain(cell)))
+    return bool(re.fullmatch(_ON_OFFER, word))

@@ -23,6 +23,7 @@ HELP = {
     "encoding": "The text encoding, such as cp1251, where the one chosen is wrong.",
     "event_type": "The type of every event that has none in the file.",
     "event_names": "The types of other names for events. - drops one: heard=view,scroll=-.",
+    "statuses": "Whether items with other statuses are available, as in new=true,old=false.",
     "unrated": 'A value that means "not rated", such as 0 or -1. Its rows are dropped.',
     "zones": "The offsets of time zones that are unclear, as in BST=+01:00.",
     "date_order": "Whether the day or the month comes first in dates like 01/02/2024.",
@@ -44,6 +45,7 @@ class ReadOptions:
     skip_invalid: bool = False
     properties: str | None = None
     event_names: str | None = None
+    statuses: str | None = None
     unrated: float | None = None
     zones: str | None = None
     dry_run: bool = False
@@ -77,6 +79,7 @@ class Summary:
     users: int = 0
     items: int = 0
     undated: int = 0
+    unread_dates: int = 0  # in a column that was only guessed to be `published_at`
     withheld: int = 0  # items that are unavailable, not yet published, or expired
     rating_range: tuple[float, float] | None = None
     time_range: tuple[str, str] | None = None

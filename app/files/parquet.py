@@ -15,6 +15,7 @@ from app.files.source import SAMPLED_ROWS, Source, create_view, literal
 from app.files.spool import starts_with
 
 SIGNATURE = b"PAR1"
+_EXACT_UP_TO = {"float": 2**24, "double": 2**53}
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 Partition = dict[str, str]  # the columns that a part's path gives, such as `type=view/`
@@ -40,7 +41,7 @@ def link_parts(folder: Path, scratch: Path) -> dict[Path, Partition]:
             link.symlink_to(path.resolve())
             pairs = (unquote(step).partition("=") for step in steps[:-1])
             parts[link] = {
-                name: value for name, _, value in pairs if value not in ("", _NO_PARTITION)
+                name: value for name, _, value in pairs if value not in ("", _NO_PARTITION, *EMPTY)
             }
     if not parts:
         raise InvalidInput(f"The folder {folder} holds no Parquet files. Import a file in it.")
@@ -79,6 +80,8 @@ def open_parquet(
 
 def _columns_in(name: str, value: str, type: Any) -> Iterator[_Column]:
     """The column, and those of a struct's fields."""
+    if str(type) == "BLOB[]":
+        value = f"[try(decode(text)) FOR text IN {value}]"
     if type.id in ("struct", "list", "map"):
         json = f"to_json({value})::VARCHAR"
         yield _Column(name, json, json, is_nested=True)
@@ -89,5 +92,10 @@ def _columns_in(name: str, value: str, type: Any) -> Iterator[_Column]:
     text = f"{value}::VARCHAR"
     if type.id in ("blob", "varchar", "float", "double"):
         text = f"if({text} IN ({', '.join(map(literal, EMPTY))}), NULL, {text})"
-    # As JSON, a float of 32 bits would show digits that it does not have.
-    yield _Column(name, text, text if type.id in ("float", "double") else f"to_json({value})")
+    if type.id in _EXACT_UP_TO:
+        # As JSON, a float of 32 bits would show digits that it does not have. One past the whole
+        # numbers that it can hold is written as rounded, so that it passes for no id.
+        is_rounded = f"isfinite({value}) AND abs({value}) > {_EXACT_UP_TO[type.id]}"
+        yield _Column(name, text, f"if({is_rounded}, printf('%.16e', {value}), {text})")
+    else:
+        yield _Column(name, text, f"to_json({value})")

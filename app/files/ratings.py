@@ -46,8 +46,9 @@ def _advice(file: Reading, scale: RatingRange, fault: int) -> Advice | None:
         )
 
     widened = _scale_fix(scale, lowest, highest)
+    # Beside nothing but 1, a 0 or a -1 is a thumb down.
     may_be_unrated = lowest in _UNRATED and lowest < scale.lowest and not others_below
-    if may_be_unrated and lowest_positive and file.options.unrated is None:
+    if may_be_unrated and highest > 1 and file.options.unrated is None:
         narrower = _scale_fix(scale, lowest_positive, highest)
         is_enough = scale.lowest <= lowest_positive and highest <= scale.highest
         skip = Fix(

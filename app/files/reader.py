@@ -14,6 +14,7 @@ import duckdb
 from app.data.errors import Fix, InvalidInput, Problem
 from app.data.fields import CONTROL_CHARACTERS, MAX_ID_BYTES
 from app.files.advice import Advice, advise, refusal
+from app.files.columns import another_column
 from app.files.options import MAX_INVALID_ROWS_LISTED, InvalidRow, ReadOptions, Summary
 from app.files.parquet import SIGNATURE, link_parts, open_parquet
 from app.files.roles import ROLES, base_of, columns_fix, playing, required_roles
@@ -36,7 +37,9 @@ _KINDS_OF_OPTIONS = {
     "event_names": "events",
     "unrated": "ratings",
     "properties": "items",
+    "statuses": "items",
 }
+_WITHDRAWING = ("available", "hidden", "deleted")
 
 # SQL over the view `cells`, by each value's name. `dropped` marks rows that an option leaves out.
 Values = dict[str, str]
@@ -62,6 +65,13 @@ class Reading:
 
     def one(self, query: str) -> tuple[Any, ...]:
         return self.db.execute(query).fetchall()[0]
+
+    def commonest_cells(self, fault: int, limit: int) -> dict[str, int]:
+        """Of the rows with this fault, and how many have each."""
+        query = (
+            f"SELECT cell, count(*) FROM rows WHERE fault = {fault} GROUP BY 1 ORDER BY 2 DESC, 1"
+        )
+        return dict(self.db.execute(f"{query} LIMIT {limit}").fetchall())
 
     def define(self, name: str, read: Callable[[str], object], type: str) -> None:
         """Makes `name(cell)` a function in SQL, which is NULL where `read` raises a ValueError."""
@@ -182,17 +192,21 @@ class Reading:
         base = base_of(role or "")
         is_optional = role in chosen and base not in (*required_roles(options), "property")
         is_most = 2 * count > self.summary.received
-        if self.summary.valid and not (is_optional and is_most):
+        # A skipped item would stay on offer, whatever its flag says.
+        if self.summary.valid and base not in _WITHDRAWING and not (is_optional and is_most):
             yield advise("Fix them, or take the other rows with {}.", Fix("skip_invalid", ["true"]))
-        is_in_doubt = is_most and base in ("time", *required_roles(options))
-        if is_in_doubt and (choices := table.choices(base, chosen.values(), options)):
-            fix = columns_fix(options, *choices)
-            yield advise("If that is the wrong column, pick another, as in {}.", fix)
-        if is_optional:
-            others = {r: table.reference(chosen[r]) for r in playing(base, chosen) if r != role}
-            warning = ", so that it withdraws no item," if base in ("available", "hidden") else ""
-            fix = columns_fix(options, others or {base: ""})
-            yield advise(f"To leave that column out{warning} use {{}}.", fix)
+        if is_most and base in ("time", *required_roles(options)):
+            yield from another_column(table, base, chosen.values(), options)
+        if role and is_optional:
+            yield self.leave_out(role)
+
+    def leave_out(self, role: str) -> Advice:
+        """Other columns of the same role stay."""
+        base, chosen, table = base_of(role), self.source.chosen, self.source.table
+        others = {r: table.reference(chosen[r]) for r in playing(base, chosen) if r != role}
+        warning = ", so that it withdraws no item," if base in _WITHDRAWING else ""
+        fix = columns_fix(self.options, others or {base: ""})
+        return advise(f"To leave that column out{warning} use {{}}.", fix)
 
 
 @contextmanager

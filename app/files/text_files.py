@@ -23,6 +23,7 @@ MAX_LINE_LENGTH = 2**20  # of delimited text
 ONE_OBJECT_A_ROW = 'Write one JSON object for each row, as pandas does with orient="records".'
 _HEAD = 60_000
 _MAX_KEYS, _MAX_DEPTH = 1000, 4
+_MAX_WRAPPER_KEYS = 3  # such as a count and a next page, beside the rows
 
 _Path = tuple[str, ...]
 
@@ -34,6 +35,8 @@ def open_text(db: DuckDBPyConnection, path: Path, options: ReadOptions) -> Sourc
     if not first.strip():
         raise InvalidInput("The file is empty.")
     head, blocks = unix_lines(first[:_HEAD]), chain([first], blocks)
+    if re.match(r"\[?\{u?'\w+':", head):
+        raise InvalidInput("The file holds Python's dictionaries. Write them with json.dumps.")
     starts_as_json = re.match(r'\s*(\[\s*[\[\]]|(\[\s*)?\{\s*["}])', head)
     if starts_as_json or 2 * len(re.findall(r'(?m)^\{\s*"', head)) >= len(
         re.findall(r"(?m)^.", head)
@@ -166,7 +169,11 @@ def _holds_a_table(found: dict[_Path, list[Any]]) -> bool:
     values = {path[0]: cells[0] for path, cells in found.items() if len(path) == 1 and cells}
     columns = [v for v in values.values() if isinstance(v, dict) and "".join(v).isdecimal()]
     lists = [value for value in values.values() if isinstance(value, list)]
-    is_wrapper = any(key in ("data", "rows", "results", "items") for key in values) and lists
+    is_wrapper = (
+        len(values) <= _MAX_WRAPPER_KEYS
+        and any(key in ("data", "rows", "results", "items") for key in values)
+        and lists
+    )
     return bool(is_wrapper) or len(columns) + len(lists) == len(values) > 0
 
 

@@ -6,20 +6,23 @@ from functools import partial
 
 from app.data.batch import UNDATED
 from app.data.errors import Fix, InvalidInput
-from app.data.fields import COMPACT_DATES, LAST_MS, MILLISECONDS_FROM
+from app.data.fields import COMPACT_DATES, LAST_MS, MILLISECONDS_FROM, now_ms
 from app.files.advice import Advice, advise, refusal
 from app.files.options import DateOrder, ReadOptions
 from app.files.reader import Reading, RowCheck, Values
-from app.files.roles import columns_fix
+from app.files.roles import columns_fix, given_columns, is_sure_name
 
 _LOCAL_DATE = r"^(\d\d?)[./-](\d\d?)[./-](\d\d(?:\d\d)?)\b"
 _DAYS = ("%Y-%m-%d", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y")
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %I:%M %p", ", %I:%M:%S %p")
 _COMPACT_FORMS = ("%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ")
 # As mail, Unix's `date` and JavaScript write times, less the zone.
 _WEEKDAY_FORMS = ("%a, %d %b %Y %H:%M:%S", "%a %b %d %H:%M:%S %Y", "%a %b %d %Y %H:%M:%S")
 # Year 1 is the zero of Go and .NET, and year 0 is MySQL's.
 _NO_TIME = r"NULL|\\N|NA|N/A|NaT|None|(000[01]-0[01]-0[01]|0?1/0?1/0001).*|-62135596800(000)?"
+_YEAR_MS = 366 * 86_400_000
+_DOTNET_TICKS = "BETWEEN 6.2e17 AND 6.5e17"  # which would pass for nanoseconds of about 1990
+_COMPACT_TIMES = "BETWEEN 19700101000000 AND 20991231235959"
 # A spreadsheet counts days from 1900. These are the years 1990 to 2100.
 _DAY_NUMBERS = "BETWEEN 32874 AND 73051"
 
@@ -27,7 +30,7 @@ _DAY_NUMBERS = "BETWEEN 32874 AND 73051"
 # What stands after an offset, as in `+0200 CEST`, only repeats it.
 _ZONE = (
     r"(?i)(:\d\d(?:\.\d+)?(?: ?[AP]M)?) ?"
-    r"(?:(?:GMT|UTC)?([+-]\d\d:?\d\d)(?: [A-Z(+-].*)?|([A-Z]{3,5}))( \d{4})?$"
+    r"(?:(?:GMT|UTC)?([+-]\d\d:?\d\d)(?: [A-Z(+-].*|\[.*)?|([A-Z]{3,5}))( \d{4})?$"
 )
 _OFFSETS = {
     "-10:00": "HST",
@@ -62,13 +65,13 @@ def load_with_times(
 ) -> list[RowCheck]:
     """`Reading.load`, with a further value for each role: `time_ms` for `time`, or `UNDATED`."""
     zones, present = _zones(file.options), [role for role in roles if role in file.source.chosen]
-    time_checks = [check for role in present for check in _checks(file, role, zones)]
     read = _item_date if file.options.kind == "items" else _milliseconds
 
     def load(order: DateOrder | None) -> list[RowCheck]:
         times = {f"{role}_ms": str(UNDATED) + "::BIGINT" for role in roles}
         times |= {f"{role}_ms": read(role, order, zones) for role in present}
         days = {f"{role}_is_day": f"try_cast({role} AS DOUBLE) {_DAY_NUMBERS}" for role in present}
+        time_checks = [check for role in present for check in _checks(file, role, order, zones)]
         return file.load(values | times | days, [*checks, *time_checks])
 
     all_checks = load(file.options.date_order)
@@ -101,7 +104,15 @@ def _zone_of(time: str) -> str:
     return f"upper(regexp_extract({time}, '{_ZONE}', 3))"
 
 
-def _checks(file: Reading, role: str, zones: dict[str, str]) -> list[RowCheck]:
+def _checks(
+    file: Reading, role: str, order: DateOrder | None, zones: dict[str, str]
+) -> list[RowCheck]:
+    is_sure = role in given_columns(file.options) or is_sure_name(
+        file.summary.columns[role], role, file.options
+    )
+    if role == "published_at" and not is_sure:  # a `Coming soon` there is no reason to lose an item
+        fails = f"{role}_ms IS NULL AND {order is None} AND regexp_matches({role}, '{_LOCAL_DATE}')"
+        return [RowCheck(role, fails, "needs the order of its day and month")]
     unclear_zone = f"if({role}_ms IS NULL, {_zone_of(role)} NOT IN {['', *zones]}, false)"
     return [
         RowCheck(role, unclear_zone, "has an unclear time zone", partial(_zone_advice, file)),
@@ -121,15 +132,17 @@ def _zone_advice(file: Reading, fault: int) -> Advice:
 
 
 def _item_date(time: str, order: DateOrder | None, zones: dict[str, str]) -> str:
-    """0 and infinity mean no date. An item from before 1970 counts as from then, the oldest."""
-    milliseconds = _milliseconds(time, order, zones)
-    return rf"""CASE
-        WHEN {time} IN ('0', 'infinity', '-infinity') THEN {UNDATED}
-        WHEN regexp_full_match({time}, '[12]\d\d\d(-\d\d)?')
-            THEN greatest(epoch_ms(try_cast(left({time} || '-01-01', 10) AS DATE)), 0)
-        WHEN {milliseconds} < {UNDATED} THEN 0
-        ELSE {milliseconds}
-    END"""
+    """0, infinity and an expiry before 1970 mean no date. An older item counts as from 1970."""
+    year = f"epoch_ms(try_cast(left({time} || '-01-01', 10) AS DATE))"
+    is_year = rf"regexp_full_match({time}, '[12]\d\d\d(-\d\d)?')"
+    # A year such as 60 is read as 2060, and would keep an old film from being listed.
+    is_last_century = rf"ms > {now_ms() + _YEAR_MS} AND NOT regexp_matches({time}, '\d{{4}}')"
+    too_old = f"ms < {UNDATED}" + (f" OR {is_last_century}" if time == "published_at" else "")
+    return f"""[CASE
+        WHEN {time} IN ('0', 'infinity', '-infinity') OR ms > {LAST_MS} THEN {UNDATED}
+        WHEN {too_old} THEN {UNDATED if time == "expires_at" else 0}
+        ELSE ms
+    END FOR ms IN [if({is_year}, {year}, {_milliseconds(time, order, zones)})]][1]"""
 
 
 def _milliseconds(time: str, order: DateOrder | None, zones: dict[str, str]) -> str:
@@ -145,6 +158,9 @@ def _milliseconds(time: str, order: DateOrder | None, zones: dict[str, str]) -> 
         WHEN {number} BETWEEN {COMPACT_DATES[0]} AND {COMPACT_DATES[1]}
             AND {compact_date} NOTNULL THEN epoch_ms({compact_date})
         WHEN {number} >= 0 AND NOT contains({time}, '_') THEN CASE
+            WHEN {number} {_DOTNET_TICKS} THEN NULL
+            WHEN {number} {_COMPACT_TIMES}
+                THEN epoch_ms(try_strptime({time}, '%Y%m%d%H%M%S'))
             WHEN {number} <= {LAST_MS}
                 THEN try_cast({number} * if({number} < {MILLISECONDS_FROM}, 1000, 1) AS BIGINT)
             ELSE {whole} // if({number} <= {1000 * LAST_MS}, 1000, 1000000) END

@@ -53,7 +53,9 @@ FIELDS = {
 _TIME_FORM = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 # A spreadsheet may split on any of these, and so start a cell, and a formula, in mid-text.
 _needs_quotes = re.compile(r'[",;\t\r\n]|^ | $').search
-_needs_list = re.compile(rf"[{TAG_SEPARATORS}]|^[\s\[{{(]|^array\(|\s$|^(?:{_EMPTY})$").search
+_needs_list = re.compile(
+    rf"[{TAG_SEPARATORS}]|^[\s\[{{(]|^(?:array|set)\(|\s$|^(?:{_EMPTY})$"
+).search
 
 
 def _json(value: object) -> str:

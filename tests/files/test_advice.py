@@ -87,10 +87,31 @@ CASES = [
     ("user,item,event\n1,2,\n", EVENTS, "--event-type view", VIEWED),
     ("user,item\n1,2\n", EVENTS, "--event-type view", VIEWED),
     ("1,2,300\n", EVENTS | {"event_type": "view"}, "--columns user,item", VIEWED),
+    (
+        "1,2024-02-01,2,0\n",
+        EVENTS | {"event_type": "view"},
+        "--columns user,time,item",
+        [("1", "2", Kind.VIEW, 0, DAY)],
+    ),
+    ("1,2,77,pv,x\n", EVENTS, "--columns user,item,-,type", VIEWED),
+    ("user,item,event,what\n1,2,struct,play\n", EVENTS, "--columns type=what", VIEWED),
+    ("user,item,type\n1,2,view\n1,,\n", EVENTS, "--skip-invalid", VIEWED),
+    (
+        "user,item,type\n1,2,play\n1,2,book\n",
+        EVENTS | {"event_type": "view"},
+        "--columns type=",
+        VIEWED,
+    ),
     # Items.
     ("1|Up and away|2009|http://a\n", ITEMS, "--columns item,title", TITLED),
     ("id,weight\n1,5\n", ITEMS, "--columns title=", [{"item_id": "1"}]),
     ("id,title,available\n1,Up and away,perhaps\n", ITEMS, "--columns available=", TITLED),
+    (
+        "id,status\n1,active\n2,gone\n",
+        ITEMS,
+        "--statuses gone=false",
+        [{"item_id": "1", "available": True}, {"item_id": "2", "available": False}],
+    ),
     ("id,title,hidden\n1,Up and away,perhaps\n", ITEMS, "--columns hidden=", TITLED),
     (
         f"id,tags,genres\n1,{'x' * 256},a\n",
@@ -163,6 +184,16 @@ def test_following_the_advice_gives_the_right_rows(read, content, given, typed, 
         ("1,2,4\n1,3,9\n", {}, "--skip-invalid"),
         ("user,item,event\n1,2,view\n1,2,bought it\n", EVENTS, "--skip-invalid"),
         ("1,2,4\n", ITEMS, "--columns"),
+        ("1,2,-1\n1,3,1\n", {}, "--unrated"),
+        (
+            "id,user,product_id,rating,title\n7,1,2,4,Great!\n",
+            ITEMS | {"columns": "item=product_id"},
+            "--skip",
+        ),
+        ("sku,title,stars\n1,Great!,5\n1,Poor,1\n", ITEMS, "--skip"),
+        ("u1,i1,2024-01-25\n", ITEMS, "--skip"),
+        ("id,title,status\n1,A,1\n2,B,2\n3,C,1\n", ITEMS, "--skip"),
+        ("seen_at,user,item,rating\n1706140800,,2,4\n", {"columns": "time="}, "seen_at"),
     ],
 )
 def test_no_advice_would_damage_the_data(read, content, given, harmful):

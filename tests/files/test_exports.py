@@ -77,6 +77,9 @@ def test_a_nan_is_empty_and_the_text_null_in_json_is_not(read):
         ("status", "active", "Archived"),
         ("post_status", "publish", "draft"),
         ("availability", "in stock", "out_of_stock"),
+        ("Active (0/1)", "1", "0"),
+        ("availability", "https://schema.org/InStock", "https://schema.org/OutOfStock"),
+        ("in_stock", "12", "0"),
         ("discontinued", "N", "Y"),
         ("deleted_at", "NULL", "2024-01-25 10:00:00"),
     ],
@@ -136,12 +139,20 @@ def test_items_have_usual_names_for_tags_descriptions_and_dates(read):
         "[list(['Sci-Fi, old']) list([\"Kid's\"])]",
         "array(['Sci-Fi, old', \"Kid's\"], dtype='<U11')",
         "[np.str_('Sci-Fi, old'), u\"Kid's\"]",
+        "[Row(id=1, name='Sci-Fi, old'), Row(id=2, name=\"Kid's\")]",
         "('Sci-Fi, old', \"Kid's\")",
         '{"Sci-Fi, old",NULL,Kid\'s}',
     ],
 )
 def test_lists_of_tags(read, cell):
     assert read(f"id,tags\n1,{quoted(cell)}\n", kind="items")[0]["tags"] == ["Sci-Fi, old", "Kid's"]
+
+
+def test_an_odd_date_neither_withholds_an_item_nor_refuses_it(read):
+    text = "id,title,released,expires_at\n1,A,16-Jun-60,1900-01-01\n2,B,Coming soon,\n3,C,1999,\n"
+    updates = read(text, kind="items")
+    assert [update.get("published_at") for update in updates] == [0, None, parse_time("1999-01-01")]
+    assert (read.summary.withheld, read.summary.unread_dates) == (0, 1)
 
 
 def test_a_header_may_declare_its_types(read):
@@ -157,6 +168,8 @@ def test_ids_as_tools_mangle_them(read):
     assert [row[0] for row in read("1.0,a,3\n1.5,a,3\n")] == ["1.0", "1.5"]
     table = duckdb.sql("SELECT encode('Zoë') AS user, 7.0::DOUBLE AS item, 3 AS rating")
     assert read(table)[0][:2] == ("Zoë", "7")
+    with pytest.raises(InvalidInput, match="rounded"):
+        read(duckdb.sql("SELECT 16777217123::FLOAT AS user, 7 AS item, 3 AS rating"))
     with pytest.raises(InvalidInput, match="'user' are nested"):
         read(duckdb.sql("SELECT [1, 2] AS user, 7 AS item, 3 AS rating"))
 
@@ -177,6 +190,9 @@ def test_ids_as_tools_mangle_them(read):
         ("Thu Jul 25 05:00:00 -0700 2024", NOON),
         ("Thu Jul 25 05:00:00 PDT 2024", NOON),
         ("Thu Jul 25 2024 13:00:00 GMT+0100 (British Summer Time)", NOON),
+        ("2024-07-25T14:00:00+02:00[Europe/Paris]", NOON),
+        ("20240725120000", NOON),
+        ("7/25/24, 12:00 PM", NOON),
         ("0001-01-01T00:00:00Z", UNDATED),
         ("0000-00-00 00:00:00", UNDATED),
     ],
