@@ -48,12 +48,17 @@ def import_(
     )
     if file != STANDARD_STREAM and not file.exists():  # before a database is made for it
         raise InvalidInput(f"There is no file {file}.")
-    store = Store(settings.database_url) if dry_run else open_store(settings, create=True)
+    store = Store(settings.database_url)
+    beside_servers = store.may_be_in_use()
+    if not dry_run:
+        store = open_store(settings, create=True)
     scale = scale_in_force(store, settings.declared_scale)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the spooled copy is removed
     try:
         with progress_bar() as progress:
-            summary = import_file(store, file, options, scale, progress=progress)
+            summary = import_file(
+                store, file, options, scale, progress=progress, beside_servers=beside_servers
+            )
     except KeyboardInterrupt:
         say("Interrupted. Some rows may be stored: run the same command again to finish.")
         raise

@@ -60,12 +60,14 @@ class Item(NamedTuple):
         properties = self.properties
         if "properties" in update:
             properties = merged(self.id, properties, update["properties"])
-        return self._replace(
+        return Item(
+            self.key,
+            self.id,
             title=update.get("title", self.title) or None,
             description=update.get("description", self.description) or None,
             tags=tuple(dict.fromkeys(update.get("tags", self.tags))),
             available=update.get("available", self.available or self.deleted),
-            deleted=False,
+            revision=self.revision,
             properties=properties,
             published_at=update.get("published_at", self.published_at),
             expires_at=update.get("expires_at", self.expires_at),

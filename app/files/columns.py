@@ -235,7 +235,8 @@ def _check_kind(table: Table, chosen: dict[str, int], options: ReadOptions) -> N
     has_many_titles = len({*titles}) > _MAX_TITLES_PER_ITEM * len({*ids})
     has_users = _has(table, "user", options) and plain(table.names[chosen["item"]]) != "id"
     kind = "ratings" if _has(table, "rating", options) else "events"
-    has_feedback = kind == "ratings" or _has(table, "type", options) or not titles
+    has_orders = bool({"quantity", "qty", "orderid"} & {*map(plain, table.names)})
+    has_feedback = kind == "ratings" or has_orders or _has(table, "type", options) or not titles
     if sum([has_many_titles, has_users, has_feedback]) >= 2:
         title = table.reference(chosen["title"]) if "title" in chosen else ""
         raise refusal(

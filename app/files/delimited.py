@@ -200,7 +200,7 @@ def _columns_by_cells(table: Table, options: ReadOptions) -> str:
     places, roles = range(len(table.names)), dict[int, str]()
     for role in _order(options)[2:]:
         if suiting := [n for n in places if n not in roles and table.suits(n, role, options)]:
-            roles[suiting[-1]] = role
+            roles[max(suiting, key=lambda n: (table.holds_only_dates(n), n))] = role
     missing = [role for role in required_roles(options) if role not in roles.values()]
     roles.update(zip([n for n in places if n not in roles], missing, strict=False))
     return ",".join(roles.get(place, "-") for place in range(max(roles) + 1))

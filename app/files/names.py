@@ -84,7 +84,7 @@ _EVENT_VERBS: dict[EventType, str] = {
 _YES = "true|t|yes|y|on|1"
 _NO = "false|f|no|n|off|0"
 _ON_OFFER = (
-    "active|enabled|publish(ed)?|approved|live|online|public|visible|catalog|search|listed"
+    "active|enabled|publish(ed)?|approved|live|online|public|visible|catalog(search)?|search|listed"
     "|available|forsale|instock|lowstock|limitedavailability|(on)?(pre|back)order"
 )
 _WITHDRAWN = (

@@ -61,6 +61,8 @@ def import_file(
     max_bytes: float = math.inf,
     scratch: str | None = None,
     progress: Progress = quiet,
+    *,
+    beside_servers: bool = True,
 ) -> Summary:
     """Checks the whole file, then commits it in chunks. For a dry run, the store need not exist."""
     # Imported here, so that a server never loads DuckDB.
@@ -94,7 +96,7 @@ def import_file(
                 if isinstance(chunk, Batch):
                     stored = int(write_feedback(store, chunk, known_items).sum())
                 else:
-                    stored = _write_items_gently(store, chunk)
+                    stored = _write_items(store, chunk, beside_servers)
                 fitting = len(chunk) * _TURN_SECONDS / (time.perf_counter() - start)
                 size = max(min_size, int(min(fitting, 2 * size, _MAX_ROWS)))
                 summary.stored += stored
@@ -122,7 +124,7 @@ def _check_for_a_swap(store: Store, users: list[str], items: list[str], roles: l
             )
 
 
-def _write_items_gently(store: Store, updates: list[ItemUpdate]) -> int:
+def _write_items(store: Store, updates: list[ItemUpdate], beside_servers: bool) -> int:
     stored = first = characters = 0
     for end, update in enumerate(updates, 1):
         characters += _CHARACTERS_PER_ITEM + len(update.get("description") or "")
@@ -132,7 +134,8 @@ def _write_items_gently(store: Store, updates: list[ItemUpdate]) -> int:
             except InvalidInput as error:  # a limit on properties, which only the store can check
                 left_out = f"The items from {updates[first]['item_id']!r} on were not stored."
                 raise InvalidInput(f"{error.detail} {left_out}") from None
-            time.sleep(characters * _INDEXING_SECONDS_PER_CHARACTER)
+            if beside_servers:
+                time.sleep(characters * _INDEXING_SECONDS_PER_CHARACTER)
             first, characters = end, 0
     return stored
 

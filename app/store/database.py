@@ -151,6 +151,10 @@ class Store:
             with self.read():  # for its translation of errors
                 self.file.watch()
 
+    def may_be_in_use(self) -> bool:
+        """By another process. Ask before connecting: SQLite has a log only while it is open."""
+        return self.file is None or self.file.inodes().log is not None
+
     def is_read_only(self) -> bool:
         """As a standby is, or a primary whose disk quota has run out."""
         if self.file:

@@ -88,7 +88,7 @@ CASES = [
     ("user,item\n1,2\n", EVENTS, "--event-type view", VIEWED),
     ("1,2,300\n", EVENTS | {"event_type": "view"}, "--columns user,item", VIEWED),
     (
-        "1,2024-02-01,2,0\n",
+        "1,2024-02-01,2,214536502\n",
         EVENTS | {"event_type": "view"},
         "--columns user,time,item",
         [("1", "2", Kind.VIEW, 0, DAY)],

@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -6,6 +8,7 @@ from app.data.errors import InvalidInput, NotFound
 from app.store.database import Store
 from app.store.migrate import migrate
 from app.store.tables import metadata
+from tests.conftest import open_store
 
 
 def test_the_migrations_make_the_declared_tables(store):
@@ -54,3 +57,10 @@ def test_a_wrong_url_is_not_repeated(url):
     with pytest.raises(InvalidInput, match="DATABASE_URL") as error:
         Store(url)
     assert "secret" not in error.value.detail
+
+
+def test_a_sqlite_file_shows_whether_anyone_has_it_open(sqlite_url):
+    with ExitStack() as stack:
+        open_store(stack, sqlite_url)
+        assert Store(sqlite_url).may_be_in_use()
+    assert not Store(sqlite_url).may_be_in_use()
