@@ -6,6 +6,7 @@ import platform
 import tempfile
 from contextlib import ExitStack
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 from benchmarks import commands, controls, fits, search, serving, stalls, top, training, transfer
@@ -48,7 +49,9 @@ SECTIONS = {
     "stalls": lambda bench: (row for kind in KINDS for row in stalls.stalls(bench, kind)),
     "large": serving.large_lists,
     "filters": lambda bench: (row for kind in KINDS for row in controls.filters(bench, kind)),
-    "list-export": controls.list_export,
+    "list-export": lambda bench: chain(
+        controls.list_export(bench), controls.lists_during_an_export(bench)
+    ),
     "transfer": transfers,
     "commands": commands.commands,
     "huge": training.huge,

@@ -106,3 +106,17 @@ def list_export(bench):
     yield Result(
         "Exporting every user's list on large", ours.seconds, "s", "implicit", theirs, 2, note
     )
+
+
+def lists_during_an_export(bench):
+    lists = lists_of(bench.ids("large", 0)[:100_000])
+    with bench.server(bench.trained("SQLite", "large"), auto_train=False) as server:
+        pause_ms = 1000 * 16 / (load(server.port, lists).rate / 4)
+
+        def p99():
+            paced = {"seconds": 3, "connections": 16, "pause_ms": pause_ms}
+            return median(load(server.port, from_anywhere(lists), **paced).p99_ms for _ in range(3))
+
+        idle = p99()
+        with server.client.stream("GET", "/export/recommendations"):
+            yield Result("p99 of lists during that export", p99(), "ms", "idle", idle, 1 / 2)
