@@ -41,8 +41,8 @@ def test_a_merge_moves_feedback_by_the_rules_of_a_write(client, database_url):
     assert client.call("GET", "/items/a")["mean_rating"] == 4
     assert execute(database_url, "SELECT count(*), max(user_key) FROM recent_feedback") == [(4, 0)]
     if database_url.startswith("sqlite"):
-        files = Path(database_url.removeprefix("sqlite:///")).parent.glob("predilect.db*")
-        assert not any(b"guest-7" in file.read_bytes() for file in files if "shm" not in file.name)
+        files = [Path(database_url.removeprefix("sqlite:///") + end) for end in ("", "-wal")]
+        eventually(lambda: not any(b"guest-7" in file.read_bytes() for file in files), 10)
 
 
 def test_a_merge_creates_the_account_only_for_feedback_and_keeps_the_gate(client, database_url):

@@ -124,7 +124,8 @@ def test_postgres_fails_and_comes_back(serve, postgres, stack, outage):
     client.train()
     assert client.listed("erased-fan-1") != client.listed("stranger")
     client.call("DELETE", "/users/erased-fan-1")
-    client.model()  # which brings the server level with the database
+    for _ in range(2):  # the server forgets the erased user, and has finished doing so
+        client.model()
     personal, popular = client.listed("space-fan-1"), client.listed("stranger")
     with outage(cluster):
         refusal = client.post("/ratings", json=RATING, timeout=10)
