@@ -75,9 +75,10 @@ def _telling_lines(path: Path) -> bytes:
 
 
 def choose_encoding(path: Path) -> str:
-    found = chardet.detect(_telling_lines(path), include_encodings=[*_ENCODINGS, _CYRILLIC])[
-        "encoding"
-    ]
+    lines = _telling_lines(path)
+    # A lone accent fits any alphabet, but a Cyrillic word is a run of such bytes.
+    encodings = [*_ENCODINGS, _CYRILLIC] if re.search(rb"[\xc0-\xff]{3}", lines) else _ENCODINGS
+    found = chardet.detect(lines, include_encodings=encodings)["encoding"]
     encoding = codecs.lookup(found or "utf-8").name
     if encoding == _CYRILLIC:  # too often confused with cp1252 to go by
         raise refusal("The file may not be in UTF-8 or Windows-1252.", _encoding_advice(path))

@@ -93,6 +93,12 @@ def test_a_character_may_be_cut_where_the_look_at_the_encoding_ends(
     assert read(content, kind="items")[0]["title"] == rows[0]["title"]
 
 
+@pytest.mark.parametrize("mark", ["ß", "é", "°", "Ö"])
+def test_one_stray_accent_among_numbers_is_not_cyrillic(read, mark):
+    content = f'"1";"22";"4"\r\n"71";"586{mark}120334";"5"\r\n'.encode("cp1252")
+    assert read(content)[1][1] == f"586{mark}120334"
+
+
 def test_an_encoding_can_be_named(read):
     content = "id,title\n1,Брат\n2,Иван Васильевич меняет профессию\n".encode("cp1251")
     assert read(content, kind="items", encoding="cp1251")[0]["title"] == "Брат"
