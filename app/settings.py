@@ -49,6 +49,9 @@ class Settings(BaseSettings):
     keep_views_days: FiniteFloat | None = Field(
         None, gt=0, description="Days after which views and clicks are deleted. Unset: never."
     )
+    control_share: float = Field(
+        0, ge=0, le=1, description="The share of users who get the trending list, as in 0.1."
+    )
     threads: int | None = Field(None, ge=1, description="Cores for training or exporting lists.")
     api_keys: _Names = Field((), repr=False, description="Keys that allow everything.")
     read_keys: _Names = Field((), repr=False, description="Keys for predictions and lists.")

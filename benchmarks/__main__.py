@@ -45,6 +45,7 @@ SECTIONS = {
     "reads": lambda bench: (row for kind in KINDS for row in serving.reads(bench, kind)),
     "writes": lambda bench: (row for kind in KINDS for row in serving.writes(bench, kind)),
     "routes": lambda bench: (row for kind in KINDS for row in serving.other_routes(bench, kind)),
+    "placements": serving.placements,
     "latency": serving.latency_under_work,
     "stalls": lambda bench: (row for kind in KINDS for row in stalls.stalls(bench, kind)),
     "large": serving.large_lists,

@@ -88,6 +88,26 @@ def reads(bench, kind):
             yield Result(f"{name}, no user cached, {kind}", cold, RATE, beside, rate)
 
 
+def placements(bench):
+    """A remembered list is the cheapest, so counting weighs most on it."""
+    users = bench.ids("usual", 0)
+    with bench.server(bench.trained("SQLite"), control_share=0.1) as server:
+        for what, queries in {"Lists": ["n=10"], "Lists made anew": ["n=9", "n=10"]}.items():
+            plain, placed = (
+                [get(f"/users/{u}/recommendations?{q}{more}") for u in users for q in queries]
+                for more in ("", "&placement=home")
+            )
+            rounds = []
+            for _ in range(9):
+                rates = []
+                for sent in plain, placed:
+                    load(server.port, sent, seconds=1)
+                    rates.append(load(server.port, sent[:2000], seconds=2).rate)
+                rounds.append(rates)
+            without, counted = map(median, zip(*rounds, strict=True))
+            yield Result(f"{what}, with a placement", counted, RATE, "without", without, 1 / 1.05)
+
+
 def _many_predictions(bench, client, kind, users, items):
     import surprise
 

@@ -55,6 +55,14 @@ def test_the_filtering_example(serve, demo_url):
     assert (entry["item_id"], entry["properties"]) == ("tea-7", {"price": 4.5})
 
 
+def test_the_results_example(serve):
+    client = serve(control_share=0.1)
+    script = "".join(example("docs/results.md", part, client) for part in ("=home", "/results"))
+    output = run("sh", "-ec", script.replace("curl", "curl -sSf --noproxy '*'"))
+    assert "too early" in output
+    assert "1 from 1 list" in output
+
+
 def test_the_recipes(serve, demo_url, stack, monkeypatch):
     client, site = serve(demo_url), SimpleNamespace()
     code = "".join(re.findall(r"```python\n(.*?)```", page("docs/integrating.md"), re.DOTALL))

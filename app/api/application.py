@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from app.api import feedback, files, items, lists, operations, predictions
+from app.api import feedback, files, items, lists, operations, predictions, results
 from app.api.middleware import Middleware
 from app.api.problems import MEDIA_TYPE, ProblemDetails, handle_error
 from app.api.routing import Route, check_routes
@@ -32,6 +32,7 @@ _ROUTERS = (
     items.reads,
     items.writes,
     files.router,
+    results.router,
     operations.reads,
     operations.writes,
     operations.checks,

@@ -1,16 +1,18 @@
 """Routes for ratings and events."""
 
+from collections.abc import Sequence
 from typing import Annotated, NotRequired
 
 from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, Field, with_config
 from typing_extensions import TypedDict
 
-from app.api.fields import STRICT, Id, OneOrMany, Paging, PastTime, UrlId, as_list
+from app.api.fields import STRICT, Id, ListId, OneOrMany, Paging, PastTime, UrlId, as_list
 from app.api.routing import CurrentService, Route
 from app.data.batch import ON_ARRIVAL, UNDATED, FeedbackRow
 from app.data.feedback import EVENT_KINDS, EventType, Kind
 from app.data.fields import format_time
+from app.service.service import Service
 
 router = APIRouter(route_class=Route, tags=["Feedback"])
 
@@ -20,6 +22,7 @@ class ItemRating(TypedDict):
     item_id: Id
     rating: float
     timestamp: NotRequired[PastTime]
+    list_id: NotRequired[ListId]
 
 
 @with_config(STRICT)
@@ -27,6 +30,7 @@ class ItemEvent(TypedDict):
     item_id: Id
     type: EventType
     timestamp: NotRequired[PastTime]
+    list_id: NotRequired[ListId]
 
 
 class Rating(ItemRating):
@@ -87,6 +91,22 @@ def event_row(user_id: str, given: ItemEvent) -> FeedbackRow:
     return FeedbackRow(user_id, given["item_id"], EVENT_KINDS[given["type"]], 0, _time(given))
 
 
+def count_clicks(
+    service: Service, rows: list[FeedbackRow], given: Sequence[ItemRating | ItemEvent]
+) -> None:
+    pairs = zip(rows, given, strict=True)
+    if named := [(row, one["list_id"]) for row, one in pairs if "list_id" in one]:
+        service.results.count_clicks(named, service.records.rating_scale)
+
+
+async def _write(
+    service: Service, rows: list[FeedbackRow], given: Sequence[ItemRating | ItemEvent]
+) -> Written:
+    stored = await service.records.write(rows)
+    count_clicks(service, rows, given)
+    return {"received": len(rows), "stored": stored}
+
+
 def _time(given: ItemRating | ItemEvent) -> int:
     return ON_ARRIVAL if (time := given.get("timestamp")) is None else time
 
@@ -105,7 +125,7 @@ async def post_ratings(
     """Stores one rating or an array, whole or not at all. Of a repeated pair, the later wins."""
     rows = [rating_row(rating["user_id"], rating) for rating in as_list(body)]
     await service.records.check_scale(rows, "body.{}" if isinstance(body, list) else "body")
-    return {"received": len(rows), "stored": await service.records.write(rows)}
+    return await _write(service, rows, as_list(body))
 
 
 @router.post("/events")
@@ -117,7 +137,7 @@ async def post_events(
 ) -> Written:
     """Stores one event or an array. Their items leave that user's lists, unless `seen=include`."""
     rows = [event_row(event["user_id"], event) for event in as_list(body)]
-    return {"received": len(rows), "stored": await service.records.write(rows)}
+    return await _write(service, rows, as_list(body))
 
 
 @router.get("/users/{user_id}/ratings")

@@ -68,6 +68,9 @@ PropertyValue = Annotated[
     properties.Value | None,
     PlainValidator(properties.parse_value, json_schema_input_type=properties.Value | None),
 ]
+PlacementName = Annotated[str, PlainValidator(fields.parse_short_name), WithJsonSchema(_TEXT)]
+# Anything passes, since a garbled id must not cost the feedback that it came with.
+ListId = Annotated[Any, Field(description="Of the list that led here. A wrong one is ignored.")]
 WhereParameter = Annotated[Where | None, *structured(parse_where)]
 WHERE_HELP = (
     "Conditions on properties, `tags` and `published_at`, as in "

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 MAX_ID_BYTES = 255
+MAX_NAME_LENGTH = 64  # of a property or a placement
 MAX_TITLE_LENGTH = 1000
 MAX_DESCRIPTION_LENGTH = 20_000
 MAX_TAGS = 100
@@ -32,6 +33,12 @@ def parse_tag(text: object) -> str:
         raise ValueError(f"must be 1 to {MAX_ID_BYTES} bytes long")
     if _has_control_character(text):
         raise ValueError("must not hold control characters")
+    return text
+
+
+def parse_short_name(name: object) -> str:
+    if len(text := parse_tag(name)) > MAX_NAME_LENGTH:
+        raise ValueError(f"must be at most {MAX_NAME_LENGTH} characters long")
     return text
 
 

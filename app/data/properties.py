@@ -5,11 +5,10 @@ import math
 import orjson
 
 from app.data.errors import InvalidInput
-from app.data.fields import parse_tag, parse_text
+from app.data.fields import parse_short_name, parse_text
 
 MAX_PROPERTIES_BYTES = 8192  # of one item's, as compact JSON
 MAX_PROPERTY_NAMES = 200  # over the whole catalogue, since each is a column in memory
-MAX_NAME_LENGTH = 64
 MAX_EXACT_INTEGER = 2**53  # larger ones would compare as equal to their neighbours
 RESERVED_NAMES = ("tags", "published_at", "not")  # `where` gives these a meaning of its own
 
@@ -19,9 +18,7 @@ PropertyChanges = dict[str, Value | None]  # None removes the property
 
 
 def parse_name(name: object) -> str:
-    if len(text := parse_tag(name)) > MAX_NAME_LENGTH:
-        raise ValueError(f"must be at most {MAX_NAME_LENGTH} characters long")
-    if text in RESERVED_NAMES:
+    if (text := parse_short_name(name)) in RESERVED_NAMES:
         raise ValueError(f"cannot name a property, since `where` uses {', '.join(RESERVED_NAMES)}")
     return text
 

@@ -216,6 +216,8 @@ class Recommender:
         self, cart: Ints, query: ListQuery, viewer: Profile
     ) -> tuple[Listing, CartBasis]:
         """Where no basket links the cart to an eligible item, the list is of similar items."""
+        if query.rank_by == "trending":  # as the control group gets it
+            return self._similar(cart, query, viewer), "popular"
         eligible = self._eligible(viewer.history, query.filters)
         eligible[cart] = False
         if not len(partners(self.baskets, cart, eligible)[0]):

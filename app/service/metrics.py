@@ -38,6 +38,12 @@ _ANSWERS = Counter(
     "predilect_answers", "Predictions and users' lists given.", ["basis"], registry=_REGISTRY
 )
 PERSONAL_ANSWERS, FALLBACK_ANSWERS = _ANSWERS.labels("personal"), _ANSWERS.labels("fallback")
+LISTS = Counter(
+    "predilect_lists", "Lists with a placement.", ["placement", "group"], registry=_REGISTRY
+)
+CLICKS = Counter(
+    "predilect_clicks", "Clicks on those lists.", ["placement", "group"], registry=_REGISTRY
+)
 
 
 def read_model_metrics(store: Store) -> list[Metric]:

@@ -14,6 +14,7 @@ from app.service.metrics import read_model_metrics, render
 from app.service.overview import Overview, VersionInfo, read_overview, read_versions
 from app.service.process import stop_collecting_what_is_loaded
 from app.service.records import Records
+from app.service.results import ResultsCounter
 from app.service.serving import Serving
 from app.service.trainer import Trainer
 from app.settings import Settings
@@ -36,6 +37,7 @@ class Service:
         self._freshness = Freshness(self._store)
         self.serving = Serving(self._freshness)
         self.records = Records(self._store)
+        self.results = ResultsCounter(self._store, settings.control_share)
         self.trainer = Trainer(self._store, settings)
         self.started = asyncio.Event()
         self._scrubbed_removals = 0
@@ -44,6 +46,7 @@ class Service:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         steps = [self._store.probe, self._follow, self._tidy, self.trainer.keep_training]
+        steps += [self.results.keep_saving, self.results.tidy]
         if days := self.settings.keep_views_days:
             steps.append(partial(self.records.expire_views, days))
         tasks = [asyncio.create_task(_repeat(step)) for step in steps]
@@ -53,6 +56,7 @@ class Service:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
+            await self.results.stop()
             self._store.blocking.close()
 
     async def wait_until_started(self) -> None:
@@ -99,6 +103,7 @@ class Service:
     async def _follow(self) -> None:
         await self.refresh()
         if not self.started.is_set():
+            await self.results.start()
             stop_collecting_what_is_loaded()
             self.started.set()
             log.info("Ready")

@@ -113,6 +113,35 @@ recent_feedback = Table(
     sqlite_with_rowid=False,
 )
 
+# One row: the current `Comparison`.
+comparison = Table(
+    "comparison",
+    metadata,
+    _key("id"),
+    *_counters("number", "started_at", "revision"),
+    Column("control_share", Double, nullable=False),
+    Column("secret", LargeBinary, nullable=False),
+)
+
+# A row for each `Cell`.
+list_counts = Table(
+    "list_counts",
+    metadata,
+    *map(_key, ("day", "comparison", "user_group", "bucket")),
+    Column("placement", Text, primary_key=True),
+    *_counters("lists", "clicks"),
+    sqlite_with_rowid=False,
+)
+
+# Hashes of the clicks and tallies that were counted lately, so that a retry counts once.
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("digest", BigInteger, primary_key=True, autoincrement=False),
+    Column("day", Integer, nullable=False, index=True),
+    sqlite_with_rowid=False,
+)
+
 # One row: who trains now, what was asked for, and how the last run went.
 training = Table(
     "training",

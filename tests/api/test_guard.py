@@ -19,6 +19,7 @@ READABLE = {
     "POST /recommendations",
     "GET /items",
     "GET /items/{item_id}",
+    "GET /results",
     "GET /model",
     "GET /model/versions",
     "GET /metrics",

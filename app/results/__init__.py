@@ -1,0 +1,1 @@
+"""Whether the recommendations pay: groups of users, list ids, and the verdict."""
