@@ -1,7 +1,10 @@
 import multiprocessing
 import os
+import re
+import shutil
 import sqlite3
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
@@ -14,8 +17,8 @@ from app.settings import Settings
 from app.store.database import Store
 from app.store.migrate import migrate
 from app.store.state import settle_scale
-from tests.postgres import Cluster, find_binaries
-from tests.servers import Process, Server, serving_in_thread
+from tests.postgres import Cluster, find_binaries, free_port
+from tests.servers import Client, Process, Server, eventually, serving_in_thread
 
 
 def pytest_addoption(parser):
@@ -158,3 +161,28 @@ def launch(stack, tmp_path):
         return stack.enter_context(Process(command, *arguments, cwd=tmp_path, **settings))
 
     return launch
+
+
+@pytest.fixture
+def nginx(stack, tmp_path, missing):
+    """Starts nginx in front of a server, as the manual says to, and gives a client for `/reco`."""
+    command = shutil.which("nginx") or missing("nginx is not installed")
+    manual = (Path(__file__).parents[1] / "docs/operations.md").read_text()
+    [recipe] = re.findall(r"```nginx\n(.*?)```", manual, re.DOTALL)
+
+    def start(server, location=recipe):
+        port, config = free_port(), tmp_path / "nginx.conf"
+        location = location.replace(":8000", f":{server.base_url.port}")
+        folders = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        temporary = "".join(f"{name}_temp_path {tmp_path}/{name};" for name in folders)
+        config.write_text(
+            f"daemon off; master_process off; pid {config}.pid; events {{}} http {{ {temporary}"
+            f"access_log off; server {{ listen 127.0.0.1:{port}; {location} }} }}"
+        )
+        stack.enter_context(Process("-e", "stderr", "-c", config, cwd=tmp_path, command=command))
+        client = stack.enter_context(Client(port))
+        client.base_url = f"http://127.0.0.1:{port}/reco"
+        eventually(client.is_ready, 10)
+        return client
+
+    return start

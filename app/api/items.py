@@ -26,7 +26,7 @@ from app.api.fields import (
     as_list,
 )
 from app.api.routing import CurrentService, ReadRoute, Route
-from app.data.fields import MAX_TAGS, MAX_TITLE_LENGTH, format_time
+from app.data.fields import MAX_ID_BYTES, MAX_TAGS, MAX_TITLE_LENGTH, format_time
 from app.data.items import Item, ItemUpdate
 from app.data.properties import Properties, from_json
 from app.lists.catalogue import Filters
@@ -70,9 +70,23 @@ class ItemPage(TypedDict):
 
 
 class ItemSearch(Paging):
-    q: str = Field("", max_length=MAX_TITLE_LENGTH, description="Text in the title, in any case.")
+    q: str = Field("", max_length=MAX_TITLE_LENGTH, description="Words of the title, or an id.")
     tag: list[TagName] = Field([], max_length=MAX_FILTER_TAGS, description="All must match.")
     where: WhereParameter = Field(None, description=WHERE_HELP)
+
+
+class TagSearch(Paging):
+    q: str = Field("", max_length=MAX_ID_BYTES, description="Text in the tag, in any case.")
+
+
+class TagCount(TypedDict):
+    tag: str
+    item_count: int
+
+
+class TagPage(TypedDict):
+    total: int
+    tags: list[TagCount]
 
 
 def _listed(item: Item) -> ListedItem:
@@ -106,7 +120,7 @@ async def post_items(
 
 @reads.get("/items")
 async def list_items(query: Annotated[ItemSearch, Query()], service: CurrentService) -> ItemPage:
-    """In the order first seen, unavailable items included."""
+    """The best match for `q` first, or else in the order first seen. Unavailable items included."""
     page = slice(query.offset, query.offset + query.n)
     filters = Filters(query.tag, where=query.where)
     items, total, warnings = await service.serving.search(query.q, filters, page)
@@ -115,6 +129,14 @@ async def list_items(query: Annotated[ItemSearch, Query()], service: CurrentServ
     if warnings:
         reply["warnings"] = warnings
     return reply
+
+
+@reads.get("/tags")
+async def list_tags(query: Annotated[TagSearch, Query()], service: CurrentService) -> TagPage:
+    """The commonest first."""
+    found = await service.serving.tags(query.q)
+    page = found[query.offset : query.offset + query.n]
+    return {"total": len(found), "tags": [{"tag": tag, "item_count": n} for tag, n in page]}
 
 
 @reads.get("/items/{item_id}")

@@ -126,13 +126,6 @@ class Catalogue:
         self._narrow(mask, filters)
         return np.flatnonzero(mask)
 
-    def with_title(self, text: str, keys: Longs) -> Longs:
-        """Those of the keys whose title holds the text, in any case."""
-        if not text:
-            return keys
-        text, titles = text.casefold(), self.titles
-        return keys[[text in (titles[key] or "").casefold() for key in keys.tolist()]]
-
     def keys_of(self, ids: Iterable[str]) -> Ints:
         return np.array([self.keys[id] for id in ids if id in self.keys], np.int32)
 

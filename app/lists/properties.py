@@ -54,6 +54,10 @@ class PropertyIndex:
         """The items that have any of the tags."""
         return self._columns[TAGS].with_any(tags, size)
 
+    def tag_counts(self) -> dict[str, int]:
+        """How many items have each tag. Any thread may call it."""
+        return {str(tag): len(keys) for tag, keys in self._columns[TAGS].keys.copy().items()}
+
     def matching(self, where: Where, size: int) -> Mask:
         mask = np.ones(size, np.bool_)
         for name, condition in where.conditions:
@@ -97,7 +101,7 @@ class _Column:
         self._name, self._bitmaps = name, bitmaps
         self._has_value: Mask = np.zeros(0, np.bool_)
         # A label of one item, such as a URL, has a tuple, which takes a fifth of a set's memory.
-        self._keys: dict[Label, tuple[int] | set[int]] = {}
+        self.keys: dict[Label, tuple[int] | set[int]] = {}
 
     def add(self, key: int, value: Any) -> None:
         self.types[_TYPES[type(value)]] += 1
@@ -107,11 +111,11 @@ class _Column:
             self.numbers = with_room(self.numbers, key + 1, np.nan)
             self.numbers[key] = value
         for label in _labels_of(value):
-            keys = self._keys.get(label)
+            keys = self.keys.get(label)
             if isinstance(keys, set):
                 keys.add(key)
             else:
-                self._keys[label] = {*keys, key} if keys else (key,)
+                self.keys[label] = {*keys, key} if keys else (key,)
             self._flip(label, key)
 
     def remove(self, key: int, value: Any) -> None:
@@ -119,11 +123,11 @@ class _Column:
         self._has_value[key] = False
         self.numbers[key : key + 1] = np.nan
         for label in _labels_of(value):
-            keys = self._keys[label]
+            keys = self.keys[label]
             if isinstance(keys, set) and len(keys) > 1:
                 keys.remove(key)
             else:
-                del self._keys[label]
+                del self.keys[label]
             self._flip(label, key)
 
     def matching(self, condition: Condition, size: int) -> Mask:
@@ -146,7 +150,7 @@ class _Column:
     def with_any(self, labels: Sequence[Label], size: int) -> Mask:
         bits, of_rare_labels = np.zeros(size // 8 + 1, np.uint8), list[int]()
         for label in set(labels):
-            keys = self._keys.get(label, ())
+            keys = self.keys.get(label, ())
             if len(keys) * _ITEMS_PER_RARE_LABEL < size:
                 of_rare_labels += keys
             else:
@@ -164,7 +168,7 @@ class _Column:
         bits = self._bitmaps.get((self._name, label))
         if bits is None or len(bits) < length:
             mask = np.zeros(9 * length + 1024, np.bool_)  # with room for new items
-            mask[list(self._keys.get(label, ()))] = True
+            mask[list(self.keys.get(label, ()))] = True
             bits = self._bitmaps[self._name, label] = np.packbits(mask, bitorder="little")
         return bits[:length]
 

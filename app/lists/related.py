@@ -38,7 +38,8 @@ _FEEDBACK_EXPONENT, _FEEDBACK_LIKENESS = 4, 0.6
 def similar_by_relevance(ranker: Ranker, request: Request, cart: Ints = NO_ITEMS) -> Ranking:
     """`request` is of someone who has only the given items.
 
-    In a list for a cart, its look-alikes sink, and so do the bestsellers that go with anything.
+    For a cart, those are its partners. Bestsellers that go with anything then sink, and so do the
+    cart's look-alikes, unless the partners look as alike: the parts of a set do.
     """
     ranker, given = ranker.for_similar_items, request.taste.items
     candidates = ranker.candidates(request)
@@ -46,8 +47,11 @@ def similar_by_relevance(ranker: Ranker, request: Request, cart: Ints = NO_ITEMS
     popularity_weight = -_BESTSELLER_COST if len(cart) else _TIE_BREAK
     scores = by_feedback + by_words + popularity_weight * ranker.vectors.base[candidates.items]
     for item in cart.tolist():
-        words = ranker.signal(Content).likeness(item, candidates.items, request.catalogue)
-        scores -= _LOOK_ALIKE_COST * words
+        words, of_partners = (
+            ranker.signal(Content).likeness(item, others, request.catalogue)
+            for others in (candidates.items, given)
+        )
+        scores -= _LOOK_ALIKE_COST * np.maximum(words - of_partners.min(), 0)
 
     def sources(items: Ints) -> list[Source]:
         feedback, words = _values_of(items, candidates.items, np.array([by_feedback, by_words]))

@@ -20,8 +20,8 @@ _UNSPACED = _SOUTHEAST_ASIAN + "\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\U0002000
 # Python's `\w` would split words at the vowel signs of Indic scripts, so separators are listed.
 _PUNCTUATION = "\0-/:-@\\[-`{-\xbf\u060c\u061b\u061f\u06d4\u0964\u0965\u0f04-\u0f14\u1360-\u1368"
 _SYMBOLS = "\u2000-\u2bff\u3000-\u303f\u30fb\ufe00-\ufe0f\U0001f000-\U0001faff"
-_SEPARATORS = _PUNCTUATION + _SYMBOLS
-_find_runs = re.compile(f"([{_UNSPACED}]+)|([^{_SEPARATORS}{_UNSPACED}]+)").findall
+SEPARATORS = _PUNCTUATION + _SYMBOLS
+_find_runs = re.compile(f"([{_UNSPACED}]+)|([^{SEPARATORS}{_UNSPACED}]+)").findall
 _TITLE_REPEATS = 2  # a guess: a word of the title, or a tag, counts as two of the description
 
 

@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field
 
 from app.data.feedback import RatingRange
 from app.data.fields import format_time
+from app.service.trainer import seconds_until_due
 from app.store import lease, versions
 from app.store.database import Store
 from app.training.details import DataCounts, Details
@@ -24,10 +25,14 @@ class Run(BaseModel):
 
 class Overview(BaseModel):
     version: int | None = Field(description="The active version; null before the first.")
+    newest_version: int | None = Field(description="A pin or the gate may keep it from serving.")
     pinned: bool
     held_back: str | None = Field(description="Why the newest version is not the active one.")
     changes_waiting: int
     training: Run | None = Field(description="The run under way, or waiting to start.")
+    next_training_seconds: float | None = Field(
+        description="Until an automatic run is due. Null if none is planned."
+    )
     last_error: str | None = Field(description="Why the last run failed.")
     warning: str | None = Field(description="What limits the active version.")
     data: DataCounts = Field(description="What is stored now.")
@@ -50,7 +55,7 @@ def read_versions(store: Store, status: lease.Status | None = None) -> list[Vers
     ]
 
 
-def read_overview(store: Store, rating_scale: RatingRange) -> Overview:
+def read_overview(store: Store, rating_scale: RatingRange, auto_train: bool) -> Overview:
     status = lease.read_status(store)
     kept = read_versions(store, status)
     active = next((info for info in kept if info.active), None)
@@ -59,12 +64,15 @@ def read_overview(store: Store, rating_scale: RatingRange) -> Overview:
         run = Run(stage=status.stage or "starting", done=status.done or 0)
     elif status.is_requested:
         run = Run(stage="waiting", done=0)
+    wait = seconds_until_due(status) if auto_train or status.has_worker else None
     return Overview(
         version=status.active_version,
+        newest_version=kept[0].version if kept else None,
         pinned=status.pinned,
         held_back=kept[0].held_back if kept and not kept[0].active else None,
         changes_waiting=status.changes - status.changes_seen,
         training=run,
+        next_training_seconds=None if run else wait,
         last_error=status.last_error,
         warning=(memory_warning(active) if active else None) or _pin_warning(kept),
         data=DataCounts(

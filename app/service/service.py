@@ -76,7 +76,8 @@ class Service:
 
     async def overview(self) -> Overview:
         await self.refresh()
-        return await self._store.call(read_overview, self.records.rating_scale)
+        scale = self.records.rating_scale
+        return await self._store.call(read_overview, scale, self.settings.auto_train)
 
     async def versions(self) -> list[VersionInfo]:
         return await self._store.call(read_versions)

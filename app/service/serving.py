@@ -13,6 +13,7 @@ from app.data.items import Item
 from app.lists.catalogue import Filters
 from app.lists.query import Entry, Listing, ListQuery, entries_of, warnings_about
 from app.lists.recommender import Basis, CartBasis, Recommender
+from app.lists.search import best_matches, matching_tags
 from app.ratings.scorer import UNKNOWN_ITEM, Estimates
 from app.service import metrics
 from app.service.freshness import Freshness, View, fold
@@ -84,11 +85,20 @@ class Serving:
     async def search(
         self, text: str, filters: Filters, page: slice
     ) -> tuple[list[Item], int, list[str]]:
-        """A page of the items with this text in their title, their count, and any warnings."""
-        catalogue = (await self._freshness.view()).recommender.catalogue
-        keys = await asyncio.to_thread(catalogue.with_title, text, catalogue.search(filters))
+        """A page of the items that match, their count, and any warnings."""
+        recommender = (await self._freshness.view()).recommender
+        catalogue = recommender.catalogue
+        keys = catalogue.search(filters)
+        if text:
+            popularity = recommender.ranker.vectors.support
+            keys = await asyncio.to_thread(best_matches, catalogue, text, keys, popularity)
         items = [catalogue.item(key) for key in keys[page].tolist()]
         return items, len(keys), warnings_about(ListQuery(filters=filters), catalogue)
+
+    async def tags(self, text: str) -> list[tuple[str, int]]:
+        """Those that hold the text, with their numbers of items, the commonest first."""
+        index = (await self._freshness.view()).recommender.catalogue.index
+        return await asyncio.to_thread(lambda: matching_tags(index.tag_counts(), text))
 
 
 def _answer(view: View, listing: Listing, query: ListQuery) -> Answer:

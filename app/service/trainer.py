@@ -58,11 +58,17 @@ def is_due(status: Status, *, automatic: bool) -> bool:
         return False
     if status.is_requested:
         return True
-    if not automatic or status.changes == status.changes_seen or status.is_importing:
-        return False
-    if not status.rows and status.active_version is None:  # nothing to learn, and none to withdraw
-        return False
-    return not status.is_resting or status.rows > _GROWTH * status.rows_seen
+    return automatic and not status.is_importing and seconds_until_due(status) == 0
+
+
+def seconds_until_due(status: Status) -> float | None:
+    """Of the next automatic run. None while there is nothing for one to do."""
+    has_nothing = not status.rows and status.active_version is None  # to learn, or to withdraw
+    if has_nothing or status.changes == status.changes_seen:
+        return None
+    if status.is_resting and status.rows <= _GROWTH * status.rows_seen:
+        return (status.rest_until - status.now) / 1000
+    return 0
 
 
 class Trainer:

@@ -57,6 +57,11 @@ class ReportCard(BaseModel):
             sentences.append(self.about_ratings(ratings))
         return " ".join(sentences)
 
+    @computed_field(description="On lists, but `worse` also if ratings are.")  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> Verdict:
+        return "worse" if self.ratings_verdict() == "worse" else self.lists_verdict()
+
     def lists_verdict(self) -> Verdict:
         ours, error = self.ndcg_at_10, self.ndcg_difference_error
         if ours is None or error is None or self.list_users < MIN_SCORED_USERS:

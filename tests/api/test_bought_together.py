@@ -68,12 +68,17 @@ def test_one_shared_basket_does_not_make_rivals_partners():
     assert len(fit_baskets(data, Catalogue()).items) == 0
 
 
+def test_the_parts_of_a_set_are_followed_by_more_of_it(demo):
+    basis, items = together(demo, "space-1")
+    assert (basis, {item.partition("-")[0] for item in items}) == ("baskets", {"space"})
+
+
 def test_without_baskets_it_falls_back_and_says_so(grocer, demo):
     basis, items = together(grocer, "spaghetti D")
     assert (basis, items[0][:9]) == ("similar", "spaghetti")
     assert together(grocer, "unheard-of") == ("popular", grocer.listed("stranger"))
-    similar = [entry["item_id"] for entry in demo.call("GET", "/items/crime-1/similar")["items"]]
-    assert together(demo, "crime-1") == ("similar", similar)
+    similar = [entry["item_id"] for entry in demo.call("GET", "/items/space-13/similar")["items"]]
+    assert together(demo, "space-13") == ("similar", similar)  # which nobody has bought
 
 
 def test_a_basket_is_one_users_purchases_within_an_hour(serve):

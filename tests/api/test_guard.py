@@ -18,6 +18,7 @@ READABLE = {
     "GET /bought-together",
     "POST /recommendations",
     "GET /items",
+    "GET /tags",
     "GET /items/{item_id}",
     "GET /results",
     "GET /model",

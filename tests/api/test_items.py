@@ -45,3 +45,47 @@ def test_search(client):
     assert found(q="été", tag=["all", "b"]) == ("b", 1)
     assert found(q="x", tag="none") == ("", 0)
     assert found(n=2, offset=1) == ("bc", 4)
+    assert found(q="d") == ("d", 1)
+    assert found(q="c") == ("c", 1)
+    assert found(q="c", tag="a") == ("", 0)
+    assert client.call("GET", "/tags", q="A") == {
+        "total": 2,
+        "tags": [{"tag": "all", "item_count": 4}, {"tag": "a", "item_count": 1}],
+    }
+
+
+def test_search_puts_the_closest_title_first(serve):
+    client = serve()
+    titles = [
+        "Napoleon Dynamite (2004)",
+        "Leonard Part 6 (1987)",
+        "Ponce de Leon (1990)",
+        "Léon: The Professional (Léon) (1994)",
+        "Matrix Reloaded, The (2003)",
+        "Matrix, The (1999)",
+        "Knocked Up (2007)",
+        "Up in the Air (2009)",
+        "Up! (1976)",
+        "Up (2009)",
+        "Star Wars: Episode I - The Phantom Menace (1999)",
+        "Star Wars: Episode IV - A New Hope (1977)",
+        "Ocean\u2019s Eleven",
+        "Smørrebrød",
+        "千と千尋の神隠し",
+    ]
+    client.call("POST", "/items", [{"item_id": n, "title": t} for n, t in enumerate(titles)])
+    client.rate("u", **{"9": 5, "4": 5})
+    for query, expected in {
+        "leon": [3, 2, 1, 0],
+        "The Matrix": [5, 4],
+        "up": [9, 8, 7, 6],
+        "star wars episode iv": [11],
+        "wars, STAR phan": [10],
+        "oceans eleven": [12],
+        "ocean's": [12],
+        "smorrebrod": [13],
+        "神隠し": [14],
+        "1999": [5, 10],
+    }.items():
+        found = client.call("GET", "/items", q=query)["items"]
+        assert [int(item["item_id"]) for item in found] == expected, query

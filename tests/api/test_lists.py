@@ -43,7 +43,7 @@ def test_people_get_their_own_lists(demo, rank_by):
 def test_a_stranger_gets_popular_items(demo):
     reply = demo.call("GET", "/users/stranger/recommendations")
     assert not reply["user_known"]
-    assert [entry["source"] for entry in reply["items"]] == ["popular"] * 10
+    assert {entry["source"] for entry in reply["items"]} == {"popular", "trending"}
     assert ids(demo.call("POST", "/recommendations", {})) == ids(reply)
 
 

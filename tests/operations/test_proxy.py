@@ -1,45 +1,13 @@
 """Behind a real nginx."""
 
 import re
-import shutil
-from pathlib import Path
 from urllib.parse import quote
 
-import pytest
-
-from tests.postgres import free_port
-from tests.servers import Client, Process, eventually
-
-MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
 STRIPPING = "location /reco/ { proxy_pass http://127.0.0.1:8000/; }"
 
 
-@pytest.fixture
-def nginx(stack, tmp_path, missing):
-    """Starts nginx with a location that leads to a server, and gives a client for `/reco`."""
-    command = shutil.which("nginx") or missing("nginx is not installed")
-
-    def start(location, server):
-        port, config = free_port(), tmp_path / "nginx.conf"
-        location = location.replace(":8000", f":{server.base_url.port}")
-        folders = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-        temporary = "".join(f"{name}_temp_path {tmp_path}/{name};" for name in folders)
-        config.write_text(
-            f"daemon off; master_process off; pid {config}.pid; events {{}} http {{ {temporary}"
-            f"access_log off; server {{ listen 127.0.0.1:{port}; {location} }} }}"
-        )
-        stack.enter_context(Process("-e", "stderr", "-c", config, cwd=tmp_path, command=command))
-        client = stack.enter_context(Client(port))
-        client.base_url = f"http://127.0.0.1:{port}/reco"
-        eventually(client.is_ready, 10)
-        return client
-
-    return start
-
-
 def test_the_recipe_keeps_every_id_and_page_working(serve, nginx):
-    [recipe] = re.findall(r"```nginx\n(.*?)```", MANUAL, re.DOTALL)
-    client = nginx(recipe, serve(root_path="/reco", api_keys="key"))
+    client = nginx(serve(root_path="/reco", api_keys="key"))
     client.headers["X-API-Key"] = "key"
     client.rate("bob", liked=5)
     for id in ("../../bob", "a/b", "a//b", "%2F", "é ?#"):
@@ -61,11 +29,11 @@ def test_the_recipe_keeps_every_id_and_page_working(serve, nginx):
 def test_a_proxy_that_strips_the_root_path_is_told_so(serve, nginx):
     server = serve(root_path="/reco", allow_keyless=True)
     server.rate("bob", liked=5)
-    reply = nginx(STRIPPING, server).delete("/users/ann/ratings/..%2F..%2Fbob")
+    reply = nginx(server, STRIPPING).delete("/users/ann/ratings/..%2F..%2Fbob")
     assert (reply.status_code, "proxy_pass" in reply.json()["detail"]) == (404, True)
     assert server.model()["data"]["users"] == 1
 
 
 def test_a_server_without_keys_gives_nothing_to_a_proxy(serve, nginx):
-    reply = nginx(STRIPPING, serve()).get("/export/ratings")
+    reply = nginx(serve(), STRIPPING).get("/export/ratings")
     assert (reply.status_code, "PREDILECT_API_KEYS" in reply.text) == (403, True)

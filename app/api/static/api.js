@@ -1,68 +1,112 @@
-// Calls to the public API, and the same calls as curl commands.
+// How views call the API. Keys, time limits, retries and the notice of an outage are handled here.
 
-import { h } from "./dom.js";
+import { send } from "./http.js";
+import { apiKey, askForKey } from "./key.js";
+import { Shared, html, useEffect, useLayoutEffect, useState } from "./lib.js";
 
-const dialog = document.querySelector("dialog");
-let keyAnswer;
+// Each retry waits longer for its answer, since the server may only be slow.
+const PATIENCE_SECONDS = [8, 16, 40];
+const PAUSE_SECONDS = [1, 2, 4];
+const MAX_REMEMBERED = 1000;
 
-/** Resolves to whether a key was given. Requests that fail together share one question. */
-function askForKey(reason) {
-  keyAnswer ??= new Promise((resolve) => {
-    const input = document.getElementById("key");
-    document.getElementById("key-reason").textContent = reason;
-    dialog.returnValue = input.value = "";
-    dialog.onclose = () => {
-      if (dialog.returnValue) sessionStorage.apiKey = input.value;
-      keyAnswer = null;
-      resolve(Boolean(dialog.returnValue));
-    };
-    dialog.showModal();
-  });
-  return keyAnswer;
-}
+const retrying = new Shared(new Map()); // why each request that is being retried has failed
+const round = new Shared(0);
+const remembered = new Map(); // earlier replies, so that Back shows a whole page at once
 
-/** A relative address with encoded ids, as in path`users/${id}/ratings`. */
-export const path = (parts, ...ids) => String.raw({ raw: parts }, ...ids.map(encodeURIComponent));
-export const query = (pairs) => `?${new URLSearchParams(pairs)}`;
+/** Asks again for all that is on the page. */
+export const reloadAll = () => round.set(round.value + 1);
 
-/** `body` is a File, or goes as JSON. */
-export async function call(method, address, body) {
-  const isFile = body instanceof File;
-  const headers = { "Content-Type": isFile ? "application/octet-stream" : "application/json" };
-  if (sessionStorage.apiKey) headers["X-API-Key"] = sessionStorage.apiKey;
-  const reply = await fetch(address, { method, headers, body: isFile ? body : JSON.stringify(body) })
-    .catch(() => Promise.reject(new Error("The server does not answer.")));
-  const content = reply.status === 204 ? null : await reply.json();
-  if (reply.ok) return content;
-  const needsKey = reply.status === 401 || (reply.status === 403 && sessionStorage.apiKey);
-  if (needsKey && (await askForKey(content.detail))) return call(method, address, body);
-  const places = content.errors.map(({ location, message }) => `${location}: ${message}`);
-  throw Object.assign(new Error([content.detail, ...places].join("\n")), { status: reply.status });
-}
+const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+const nthOrLast = (values, place) => values[place] ?? values.at(-1);
 
-export const get = (address) => call("GET", address);
-
-export function curl(address, body) {
-  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  const parts = [`curl ${quoted(new URL(address, location.href).href)}`];
-  if (sessionStorage.apiKey) parts.push('-H "X-API-Key: $KEY"');
-  if (body) parts.push("-H 'Content-Type: application/json'", `-d ${quoted(JSON.stringify(body))}`);
-  return h("pre", parts.join(" \\\n  "));
-}
-
-/** Draws from `GET /model` now, and again whenever it changes, until the view is left. */
-export async function followModel(signal, draw) {
-  let drawn;
-  while (!signal.aborted) {
-    const model = await get("model").catch((error) => {
-      if (!drawn || error.status === 401) throw error;
-      return drawn === "down" ? null : reportError(error);
-    });
-    const minutes = (name, value) => (name === "age_seconds" ? Math.floor(value / 60) : value);
-    const state = model ? JSON.stringify(model, minutes) : "down";
-    if (drawn === "down" && model) document.getElementById("problem").hidden = true;
-    if (state !== drawn && model) await draw(model);
-    drawn = state;
-    await new Promise((resolve) => setTimeout(resolve, 1000));
+/** Asks for a key where one is needed, and then sends the request again. */
+export async function call(request) {
+  const key = apiKey.value;
+  try {
+    return await send(request, key);
+  } catch (failure) {
+    const needsFullKey = Boolean(failure.status === 403 && key && request.method);
+    if (failure.status !== 401 && !needsFullKey) throw failure;
+    if (key === apiKey.value && !(await askForKey(needsFullKey))) throw failure;
+    return call({ ...request, signal: undefined }); // its time ran out while the key was typed
   }
+}
+
+/** Gives `{ data }` or `{ refusal }`, however many tries it takes, or nothing once `leaving`. */
+async function untilAnswered(request, leaving) {
+  const forget = () => retrying.value.delete(request) && retrying.set(new Map(retrying.value));
+  leaving.addEventListener("abort", forget);
+  try {
+    for (let tries = 0; !leaving.aborted; tries++) {
+      const timeout = AbortSignal.timeout(1000 * nthOrLast(PATIENCE_SECONDS, tries));
+      try {
+        return { data: await call({ ...request, signal: AbortSignal.any([leaving, timeout]) }) };
+      } catch (failure) {
+        if (!failure.mayPass) return { refusal: failure };
+        if (!leaving.aborted) retrying.set(new Map(retrying.value).set(request, failure.message));
+      }
+      await pause(nthOrLast(PAUSE_SECONDS, tries));
+    }
+  } finally {
+    leaving.removeEventListener("abort", forget);
+    forget();
+  }
+}
+
+/**
+ * `{ data }` or `{ refusal }` for an address, which may be null. With a `body` it is a POST.
+ * Until the answer comes, `data` is an earlier reply, and `isStale` if that was to another request.
+ */
+export function useApi(address, { body, everySeconds } = {}) {
+  const name = address && JSON.stringify([address, body]);
+  const [latest, setLatest] = useState({});
+
+  async function follow(leaving) {
+    const request = { address, body, method: body && "POST" };
+    while (true) {
+      const outcome = await untilAnswered(request, leaving);
+      if (leaving.aborted) return;
+      remembered.delete(name);
+      remembered.set(name, outcome.data);
+      if (remembered.size > MAX_REMEMBERED) remembered.delete(remembered.keys().next().value);
+      setLatest({ name, ...outcome });
+      const seconds = outcome.data?.degraded ? PAUSE_SECONDS.at(-1) : everySeconds;
+      if (outcome.refusal || !seconds) return;
+      await pause(seconds);
+    }
+  }
+
+  useEffect(() => {
+    const leaving = new AbortController();
+    if (name) follow(leaving.signal);
+    return () => leaving.abort();
+  }, [name, round.use(), apiKey.use()]);
+
+  if (!name) return {};
+  if (latest.name === name) return latest;
+  const data = remembered.get(name);
+  return data ? { data } : { data: latest.data, isStale: true };
+}
+
+/** For buttons that change something. `run` sends its requests in the order of the presses. */
+export function useAction() {
+  const [refusal, setRefusal] = useState(null);
+  const [waiting, setWaiting] = useState(0);
+  const [own] = useState({ leaving: new AbortController(), queue: Promise.resolve() });
+  useLayoutEffect(() => () => own.leaving.abort(), []);
+
+  async function run(request) {
+    setWaiting((count) => count + 1);
+    own.queue = own.queue.then(() => untilAnswered(request, own.leaving.signal));
+    setRefusal((await own.queue)?.refusal);
+    reloadAll();
+    await pause(1); // until the page shows what has changed
+    setWaiting((count) => count - 1);
+  }
+  return { refusal, isBusy: waiting > 0, run };
+}
+
+export function OutageNotice() {
+  const [cause] = retrying.use().values();
+  return cause && html`<p class="banner bad" role="alert">${cause} Trying again…</p>`;
 }

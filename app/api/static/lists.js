@@ -1,34 +1,66 @@
 // Items and lists, as the views show them.
 
-import { get, path } from "./api.js";
-import { fixed, h, link, muted, rows } from "./dom.js";
+import { useApi } from "./api.js";
+import { fixed, valueText } from "./format.js";
+import { path } from "./http.js";
+import { html } from "./lib.js";
+import { Curl, Loaded, Rows } from "./parts.js";
+import { link } from "./router.js";
 
-const SOURCES = { popular: "Popular", tags: "By its words and tags", trending: "Trending", repeat: "Had before" };
+const SOURCES = {
+  personal: "Fits the history",
+  popular: "Popular",
+  tags: "By its words and tags",
+  trending: "Trending",
+  repeat: "Had before",
+  new: "New",
+  promoted: "Promoted",
+};
 
-export const nameOf = (item) => item.title ?? `Item ${item.item_id}`;
-export const itemLink = (item) => h("a", { href: link("items", { id: item.item_id }) }, nameOf(item));
-export const tags = (item) =>
-  h("div.tags", item.tags.map((tag) => h("a.badge", { href: link("items", { tag }) }, tag)));
+export const nameOf = (item) => item.title || `Item ${item.item_id}`;
 
-/** A map from id to item. One that was deleted has only its id. */
-export async function lookUp(ids) {
-  const find = (id) =>
-    get(path`items/${id}`).catch((error) => (error.status === 404 ? { item_id: id } : Promise.reject(error)));
-  const items = await Promise.all([...new Set(ids)].map(find));
-  return new Map(items.map((item) => [item.item_id, item]));
+/** From an id alone, which is all that a deleted item has left. */
+export function ItemName({ id }) {
+  const { data, isStale } = useApi(path`items/${id}`);
+  return nameOf(data && !isStale ? data : { item_id: id });
 }
 
-/** `intervals` has one for each entry, where there is a user to predict for. */
-export async function listRows(entries, intervals = []) {
-  const reasons = await lookUp(entries.flatMap((entry) => entry.because ?? []));
-  const why = ({ because, source }) =>
-    because?.length ? `Because of ${because.map((id) => nameOf(reasons.get(id))).join(" · ")}` : SOURCES[source];
-  const row = (entry, place) =>
-    h("li",
-      h("div", itemLink(entry), muted(why(entry))),
-      entry.predicted_rating !== null &&
-        h("div", { title: "Predicted rating" },
-          h("strong", `★ ${fixed(entry.predicted_rating, 1)}`),
-          intervals[place] && muted(intervals[place].map((end) => fixed(end, 1)).join(" to "))));
-  return rows(entries.map(row), "No items to show. Load some data, or loosen the filter.");
+export const ItemLink = ({ id, children }) => html`<a href=${link("items", { id })}>${children}</a>`;
+
+export const Tags = ({ item }) => html`
+  <div class="tags">
+    ${item.tags.map((tag) => html`<a class="badge" href=${link("items", { tag })}>${tag}</a>`)}
+    ${!item.available && html`<span class="badge bad">unavailable</span>`}
+  </div>`;
+
+function Reason({ entry: { because = [], source } }) {
+  if (!because.length) return SOURCES[source];
+  const names = because.map((id, place) => html`${place ? " · " : ""}<${ItemName} id=${id} />`);
+  return html`Because of ${names}`;
 }
+
+const Entry = ({ entry, interval, isPlain }) => html`
+  <li>
+    <div>
+      <${ItemLink} id=${entry.item_id}>${nameOf(entry)}<//>
+      ${!isPlain && html`<p class="muted"><${Reason} entry=${entry} /></p>`}
+      ${Object.entries(entry.properties ?? {}).map(
+        ([name, value]) => html`<span class="badge plain">${name}: ${valueText(value)}</span>`)}
+    </div>
+    ${!isPlain && entry.predicted_rating !== null && html`
+      <div title="Predicted rating">
+        <strong>★ ${fixed(entry.predicted_rating, 1)}</strong>
+        <p class="muted">${interval?.map((end) => fixed(end, 1)).join(" to ")}</p>
+      </div>`}
+  </li>`;
+
+/** `reply` is from `useApi`. `intervals` maps ids to those of predicted ratings. */
+export const List = ({ reply, address, body, intervals, isPlain }) => html`
+  <${Loaded} reply=${reply}>${({ items }) => html`
+    <${Rows} ifNone="No items to show. Load some data, or loosen the filters.">
+      ${items.map((entry) => html`
+        <${Entry} key=${entry.item_id} entry=${entry} isPlain=${isPlain}
+          interval=${intervals?.get(entry.item_id)} />`)}
+    <//>`}
+  <//>
+  <${Curl} address=${address} body=${body} />`;
