@@ -18,7 +18,7 @@ from starlette.types import Scope
 from app.api import feedback, files, items, lists, operations, predictions, results
 from app.api.middleware import Middleware
 from app.api.problems import MEDIA_TYPE, ProblemDetails, handle_error
-from app.api.routing import Route, check_routes
+from app.api.routing import Route, Shortcut, check_routes
 from app.data.errors import PredilectError
 from app.service.process import collect_less_often, start_logging
 from app.service.service import Service
@@ -75,6 +75,7 @@ def create_app(settings: Settings) -> FastAPI:
     dashboard = _Dashboard(directory=Path(__file__).with_name("static"), html=True)
     app.router.routes.append(starlette.routing.Route("/", dashboard))
     app.mount("/static", dashboard)
+    app.add_middleware(Shortcut, routes=app.routes)
     app.add_middleware(Middleware, settings=settings)
     generate = app.openapi
     app.openapi = lambda: _with_errors_and_keys(generate(), app)  # type: ignore[method-assign]

@@ -16,6 +16,8 @@ from app.service.service import Service
 
 router = APIRouter(route_class=Route, tags=["Feedback"])
 
+_EVENT_TYPES = {kind.value: name for name, kind in EVENT_KINDS.items()}
+
 
 @with_config(STRICT)
 class ItemRating(TypedDict):
@@ -111,8 +113,8 @@ def _time(given: ItemRating | ItemEvent) -> int:
     return ON_ARRIVAL if (time := given.get("timestamp")) is None else time
 
 
-def _timestamp(row: FeedbackRow) -> str | None:
-    return None if row.time == UNDATED else format_time(row.time)
+def _timestamp(time: int) -> str | None:
+    return None if time == UNDATED else format_time(time)
 
 
 @router.post("/ratings")
@@ -146,8 +148,9 @@ async def list_ratings(
 ) -> UserRatings:
     """Newest first."""
     rows, total = await service.records.feedback_page(user_id, [Kind.RATING], query.n, query.offset)
-    ratings = [
-        StoredRating(item_id=r.item_id, rating=r.value, timestamp=_timestamp(r)) for r in rows
+    ratings: list[StoredRating] = [
+        {"item_id": item_id, "rating": value, "timestamp": _timestamp(time)}
+        for item_id, _, value, time in rows
     ]
     return {"user_id": user_id, "total": total, "ratings": ratings}
 
@@ -159,9 +162,9 @@ async def list_events(
     """Newest first."""
     kinds = EVENT_KINDS.values()
     rows, total = await service.records.feedback_page(user_id, kinds, query.n, query.offset)
-    events = [
-        StoredEvent(item_id=r.item_id, type=r.kind.name.lower(), timestamp=_timestamp(r))
-        for r in rows
+    events: list[StoredEvent] = [
+        {"item_id": item_id, "type": _EVENT_TYPES[kind], "timestamp": _timestamp(time)}
+        for item_id, kind, _, time in rows
     ]
     return {"user_id": user_id, "total": total, "events": events}
 

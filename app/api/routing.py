@@ -8,7 +8,7 @@ and takes a fraction of the time of FastAPI's own field-by-field pass. An endpoi
 
 import asyncio
 import codecs
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from functools import lru_cache
@@ -19,6 +19,8 @@ import orjson
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.routing import APIRoute, iter_route_contexts
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.middleware import Right, check_key
 from app.api.problems import invalid
@@ -95,6 +97,31 @@ class ReadRoute(Route):
 
 class OpenRoute(Route):
     right = None
+
+
+class Shortcut:
+    """Hands a request straight to its `Route`: FastAPI's layers cost more than many endpoints.
+
+    All else goes the usual way: the docs, the dashboard, and paths or methods that no route takes.
+    """
+
+    def __init__(self, app: ASGIApp, routes: list[BaseRoute]) -> None:
+        self._app = app
+        self._by_method = defaultdict(list)
+        for route in routes:
+            if isinstance(route, Route):
+                for method in route.methods or ():
+                    self._by_method[method].append((route, route.get_route_handler()))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
+        for route, handle in self._by_method.get(scope.get("method", ""), ()):
+            if match := route.path_regex.match(path):
+                scope["route"], scope["path_params"] = route, match.groupdict()
+                response = await handle(Request(scope, receive, send))
+                await response(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
 
 
 def check_routes(app: FastAPI) -> None:

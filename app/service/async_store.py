@@ -141,3 +141,10 @@ class Batcher(Generic[Job, Result]):
         while seen < self._waiting < self._worth_a_call:
             seen = self._waiting
             await asyncio.sleep(_PAUSE_SECONDS)
+
+
+def for_all(
+    query: Callable[[Store, list[Job]], Result],
+) -> Callable[[Store, list[Job]], list[Result]]:
+    """A `Batcher`'s work, from a query whose one result answers every job."""
+    return lambda store, jobs: [query(store, jobs)] * len(jobs)

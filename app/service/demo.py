@@ -12,7 +12,7 @@ from app.data.fields import now_ms
 from app.data.items import ItemUpdate
 from app.store.database import Store
 from app.store.feedback import write_feedback
-from app.store.items import read_item, write_items
+from app.store.items import read_items, write_items
 from app.store.lease import read_status
 from app.store.state import settle_scale
 
@@ -113,7 +113,7 @@ def fill_with_demo(store: Store) -> bool:
     if not status.item_count:
         write_items(store, items)
     for key in (0, len(items) - 1):
-        found = read_item(store, items[key]["item_id"])
+        [found] = read_items(store, [items[key]["item_id"]])
         if found is None or found[0].key != key:
             raise InvalidInput(
                 f"{store.name} holds other data, which the demo would mix with. Leave --demo out, "

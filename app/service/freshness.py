@@ -38,7 +38,7 @@ from app.lists.fallback import empty_snapshot
 from app.lists.recommender import Profile, Recommender
 from app.lists.signals.trend import Trend
 from app.service import metrics
-from app.service.async_store import AsyncStore, Batcher
+from app.service.async_store import AsyncStore, Batcher, for_all
 from app.service.loading import Model, load_active, load_everything, with_fallback
 from app.store import items, versions
 from app.store.database import Store
@@ -96,7 +96,7 @@ class _TrendCopy:
 class Freshness:
     def __init__(self, store: AsyncStore) -> None:
         self._store = store
-        self._lookups = Batcher(store, _look_up, _MAX_WAITING_USERS, _MAX_INLINE_USERS)
+        self._lookups = Batcher(store, for_all(_look_up), _MAX_WAITING_USERS, _MAX_INLINE_USERS)
         self._profiles = ProfileCache(store)
         self._model = Model(Recommender(empty_snapshot(), Catalogue()))
         self._recent = Batcher(store, _read_recent, _MAX_WAITING_USERS, _MAX_INLINE_USERS)
@@ -302,10 +302,8 @@ def _number(version: VersionId | None) -> int | None:
     return version.number if version else None
 
 
-def _look_up(
-    store: Store, requests: list[Sequence[str]]
-) -> list[tuple[Revisions, dict[str, User]]]:
-    return [look_up(store, [id for ids in requests for id in ids])] * len(requests)
+def _look_up(store: Store, requests: list[Sequence[str]]) -> tuple[Revisions, dict[str, User]]:
+    return look_up(store, [id for ids in requests for id in ids])
 
 
 class _Cached(NamedTuple):
@@ -317,8 +315,8 @@ class ProfileCache:
     """An entry is used only while the user's revision and the recommender's generation match it."""
 
     def __init__(self, store: AsyncStore) -> None:
-        self._short_reads = Batcher(store, _read, _MAX_WAITING_ROWS, _MAX_INLINE_ROWS)
-        self._long_reads = Batcher(store, _read, _MAX_WAITING_ROWS)
+        self._short_reads = Batcher(store, for_all(_read), _MAX_WAITING_ROWS, _MAX_INLINE_ROWS)
+        self._long_reads = Batcher(store, for_all(_read), _MAX_WAITING_ROWS)
         self._entries: FIFOCache[str, _Cached] = FIFOCache(CACHE_BYTES, _size)
         self._forgettings = 0  # a read that one has overtaken keeps nothing, so brings nobody back
 
@@ -389,6 +387,6 @@ def _size(entry: _Cached) -> int:
     return _BYTES_PER_USER + _BYTES_PER_ROW * len(entry.profile.history.items)
 
 
-def _read(store: Store, requests: list[Iterable[User]]) -> list[dict[int, History]]:
+def _read(store: Store, requests: list[Iterable[User]]) -> dict[int, History]:
     row_counts = {user.key: user.row_count for users in requests for user in users}
-    return [read_histories(store, row_counts)] * len(requests)
+    return read_histories(store, row_counts)

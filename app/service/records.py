@@ -15,18 +15,21 @@ from app.data.fields import now_ms
 from app.data.items import Item, ItemUpdate
 from app.files.options import ExportFormat, ReadOptions, Summary
 from app.service import metrics
-from app.service.async_store import AsyncStore, Batcher
+from app.service.async_store import AsyncStore, Batcher, for_all
 from app.service.child import run_in_child
 from app.service.transfer import Export, export_file, import_file
 from app.store.database import Store
-from app.store.feedback import delete_feedback, write_feedback
-from app.store.histories import list_feedback
-from app.store.items import read_descriptions, read_item, write_items
-from app.store.removal import erase_user, expire_views, merge_user
+from app.store.feedback import Deletion, delete_feedback, write_feedback
+from app.store.items import RatedItem, read_descriptions, read_items, write_items
+from app.store.pages import Page, read_page
+from app.store.removal import erase_users, expire_views, merge_user
 from app.store.state import read_scale
+from app.store.users import look_up
 
 MAX_QUEUED_ROWS = 200_000
 MAX_UNPACKED_BYTES = 4 * 2**30
+_MAX_QUEUED_REQUESTS, _MAX_QUEUED_PAGE_ROWS = 10_000, 20_000_000
+_MAX_INLINE_IDS, _MAX_INLINE_ROWS = 500, 5000  # each takes a few milliseconds
 _FEW_ITEMS = 8  # a commit of fewer costs mostly what any commit does
 _PIECE_BYTES = 2**18
 _POLL_SECONDS = 0.02  # for more of an export to be written
@@ -43,6 +46,11 @@ class Records:
         self.rating_scale = DEFAULT_SCALE
         self._commits = Batcher(store, _commit, MAX_QUEUED_ROWS)
         self._item_commits = Batcher(store, _commit_items, MAX_QUEUED_ROWS, worth_a_call=_FEW_ITEMS)
+        self._deletions = Batcher(store, for_all(delete_feedback), _MAX_QUEUED_REQUESTS)
+        self._erasures = Batcher(store, for_all(erase_users), _MAX_QUEUED_REQUESTS)
+        self._lookups = Batcher(store, for_all(look_up), _MAX_QUEUED_REQUESTS, _MAX_INLINE_IDS)
+        self._item_reads = Batcher(store, read_items, _MAX_QUEUED_REQUESTS, _MAX_INLINE_IDS)
+        self._pages = Batcher(store, _read_pages, _MAX_QUEUED_PAGE_ROWS, 3 * _MAX_INLINE_ROWS)
         # Each child needs memory and a core, so further transfers wait their turn.
         self._children = asyncio.Semaphore(2)
 
@@ -61,14 +69,19 @@ class Records:
 
     async def feedback_page(
         self, user_id: str, kinds: Collection[Kind], n: int, offset: int
-    ) -> tuple[list[FeedbackRow], int]:
-        return await self._store.call(list_feedback, user_id, kinds, n, offset)
+    ) -> Page:
+        _, users = await self._lookups.submit(user_id)
+        if (user := users.get(user_id)) is None:
+            return Page([], 0)
+        if user.row_count > _MAX_INLINE_ROWS:
+            return await self._store.call(read_page, user.key, kinds, n, offset)
+        return await self._pages.submit((user.key, kinds, n, offset), user.row_count)
 
     async def delete_feedback(self, user_id: str, item_id: str, kinds: Collection[Kind]) -> None:
-        await self._store.call(delete_feedback, user_id, item_id, kinds)
+        await self._deletions.submit(Deletion(user_id, item_id, kinds))
 
     async def erase_user(self, user_id: str) -> None:
-        await self._store.call(erase_user, user_id)
+        await self._erasures.submit(user_id)
 
     async def merge_user(self, user_id: str, visitor_id: str) -> int:
         return await self._store.call(merge_user, user_id, visitor_id)
@@ -84,10 +97,9 @@ class Records:
         pause = _PASS_PAUSE * (time.monotonic() - began)
         await asyncio.sleep(min(max(pause, _MIN_PASS_PAUSE_SECONDS), _MAX_PASS_PAUSE_SECONDS))
 
-    async def item(self, item_id: str) -> tuple[Item, int, float]:
-        """With the number and the sum of its ratings."""
-        found = await self._store.call(read_item, item_id)
-        if found is None or found[0].deleted:
+    async def item(self, item_id: str) -> RatedItem:
+        found = await self._item_reads.submit(item_id)
+        if found is None or found.item.deleted:
             raise NotFound("There is no such item. POST /items creates one.")
         return found
 
@@ -162,6 +174,10 @@ class Records:
             for place, row in enumerate(rows)
             if row.kind is Kind.RATING and not lowest <= row.value <= highest
         ]
+
+
+def _read_pages(store: Store, asked: list[tuple[int, Collection[Kind], int, int]]) -> list[Page]:
+    return [read_page(store, *arguments) for arguments in asked]
 
 
 def _commit(store: Store, requests: list[Sequence[FeedbackRow]]) -> list[int]:

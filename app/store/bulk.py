@@ -58,10 +58,15 @@ def _now(_element: Now, compiler: SQLCompiler, **_options: Any) -> str:
     return "CAST(EXTRACT(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
 
 
-def each(kind: type[sa.types.TypeEngine[Any]]) -> sa.Cast[Any]:
-    """A column of the elements of the parameter `each`, which `pack` makes from a list."""
-    elements = _Elements(sa.bindparam("each", type_=sa.Text)).table_valued("value")
-    return sa.cast(elements.c.value, kind)
+def each(kind: type[sa.types.TypeEngine[Any]], values: Any = None) -> sa.Cast[Any]:
+    """A column of the values, or else of the parameter `each`, which `pack` makes from a list."""
+    array = sa.bindparam("each", type_=sa.Text) if values is None else sa.literal(_json(values))
+    return sa.cast(_Elements(array).table_valued("value").c.value, kind)
+
+
+def constant(number: int) -> sa.ColumnClause[int]:
+    """Spelled out in the SQL, since a statement that runs on the driver has no default values."""
+    return sa.literal_column(str(number), sa.Integer)
 
 
 def pack(values: Any) -> dict[str, str]:

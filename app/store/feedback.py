@@ -1,6 +1,7 @@
 """Writing and deleting ratings and events."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -22,17 +23,29 @@ from app.data.fields import now_ms
 from app.data.items import Totals
 from app.store.bulk import append, each, pack, upsert
 from app.store.database import Store
-from app.store.items import add_totals, item_keys
+from app.store.items import add_totals, find_keys, item_keys
 from app.store.recent import add_recent, remove_recent
 from app.store.state import Counters, new_revision
 from app.store.tables import feedback, items, recent_feedback, users
 from app.store.users import digest, find_users, user_keys
 
+
+class Deletion(NamedTuple):
+    user_id: str
+    item_id: str
+    kinds: Collection[Kind]
+
+
+def _parts_of(slot: sa.ColumnElement[int]) -> tuple[sa.ColumnElement[int], ...]:
+    """The user, kind and item that `slots` packed."""
+    return slot // 2**USER_SHIFT, slot % 2**USER_SHIFT // 2**KIND_SHIFT, slot % 2**KIND_SHIFT
+
+
+_SLOT_COLUMNS = feedback.c.user_key, feedback.c.kind, feedback.c.item_key
+_DELETED_ROW = np.dtype([("user", "i8"), ("kind", "u1"), ("item", "i8"), ("value", "f8")])
 _SLOT = each(sa.BigInteger)
 _STORED = sa.select(_SLOT, feedback.c.day, feedback.c.value, feedback.c.time).where(
-    feedback.c.user_key == _SLOT // 2**USER_SHIFT,
-    feedback.c.kind == _SLOT % 2**USER_SHIFT // 2**KIND_SHIFT,
-    feedback.c.item_key == _SLOT % 2**KIND_SHIFT,
+    *(column == part for column, part in zip(_SLOT_COLUMNS, _parts_of(_SLOT), strict=True)),
     feedback.c.day >= sa.bindparam("first_day"),
 )
 
@@ -99,17 +112,27 @@ def add_rows(
     return stored
 
 
-def delete_feedback(store: Store, user_id: str, item_id: str, kinds: Collection[Kind]) -> None:
+def delete_feedback(store: Store, deletions: Sequence[Deletion]) -> None:
     with new_revision(store) as (connection, counters):
-        if user := find_users(connection, [user_id]).get(user_id):
-            item = sa.select(items.c.key).where(items.c.id == item_id).scalar_subquery()
-            theirs = feedback.c.user_key == user.key
-            which = (feedback.c.item_key == item) & feedback.c.kind.in_(map(int, kinds))
-            if count := len(delete_rows(connection, counters, which & theirs)):
-                stamp_users(connection, counters, [user.key], [user_id], [-count])
-                recent = recent_feedback.c
-                is_counted = (recent.user_key == user.key) & (recent.item_key == item)
-                leave_trend(connection, counters, is_counted)
+        known_users = find_users(connection, [deletion.user_id for deletion in deletions])
+        known_items = find_keys(connection, [deletion.item_id for deletion in deletions])
+        wanted = [
+            (known_users[user_id].key, kind, known_items[item_id])
+            for user_id, item_id, kinds in deletions
+            if user_id in known_users and item_id in known_items
+            for kind in kinds
+        ]
+        if not wanted:
+            return
+        user, kind, item = _parts_of(each(sa.BigInteger, slots(*np.array(wanted).T)))
+        is_wanted = sa.tuple_(*_SLOT_COLUMNS).in_(sa.select(user, kind, item))
+        keys, counts = np.unique(delete_rows(connection, counters, is_wanted), return_counts=True)
+
+        id_of = {found.key: id for id, found in known_users.items()}
+        ids = [id_of[key] for key in keys.tolist()]
+        stamp_users(connection, counters, keys.tolist(), ids, (-counts).tolist())
+        pair = sa.tuple_(recent_feedback.c.user_key, recent_feedback.c.item_key)
+        leave_trend(connection, counters, pair.in_(sa.select(user, item)))
 
 
 def leave_trend(
@@ -169,13 +192,16 @@ def delete_rows(
     connection: sa.Connection, counters: Counters, which: sa.ColumnElement[bool]
 ) -> Longs:
     """Gives the user key of each deleted row. The caller stamps or removes those users."""
-    lost = feedback.c.user_key, feedback.c.item_key, feedback.c.kind, feedback.c.value
-    rows = connection.execute(sa.select(*lost).where(which)).all()  # SQLite 3.34 has no RETURNING
-    if rows:
+    lost = *_SLOT_COLUMNS, feedback.c.value
+    # SQLite 3.34 has no RETURNING.
+    with connection.execute(sa.select(*lost).where(which)) as result:
+        cursor: Any = result.cursor  # the driver's own rows come twice as fast
+        rows = np.array(cursor.fetchall(), _DELETED_ROW)
+    if len(rows):
         connection.execute(feedback.delete().where(which))
-        _, keys, kinds, values = map(np.array, zip(*rows, strict=True))
-        _update_totals(connection, counters, keys, kinds, np.full(len(rows), -1), -values)
-    return np.array([row[0] for row in rows], np.int64)
+        added = np.full(len(rows), -1)
+        _update_totals(connection, counters, rows["item"], rows["kind"], added, -rows["value"])
+    return rows["user"]
 
 
 def _update_totals(

@@ -1,7 +1,7 @@
-"""Reading feedback back: as arrays for models, as pages for people, and for export."""
+"""Reading feedback back: as arrays for models, and for export."""
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -12,13 +12,13 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.data.aliases import Ints, Longs, Progress, quiet
-from app.data.batch import Batch, FeedbackRow, to_seconds
+from app.data.batch import Batch, to_seconds
 from app.data.feedback import NO_HISTORY, History, Kind, TrainingData
-from app.store.bulk import Joined, each, pack
+from app.store.bulk import Joined, constant, each, pack
 from app.store.database import Store
 from app.store.items import all_items
 from app.store.tables import feedback, items, user_ids, users
-from app.store.users import fetch_each, find_users
+from app.store.users import fetch_each
 
 _ROWS_AT_ONCE = 100_000
 _MILLION = 1_000_000
@@ -28,7 +28,7 @@ _MILLION = 1_000_000
 _COLUMNS = (
     feedback.c.item_key,
     feedback.c.kind,
-    sa.cast(sa.func.round(feedback.c.value * sa.literal_column(str(_MILLION))), sa.BigInteger),
+    sa.cast(sa.func.round(feedback.c.value * constant(_MILLION)), sa.BigInteger),
     feedback.c.time,
 )
 _HISTORIES = (
@@ -134,26 +134,6 @@ def _newest(parts: list[_Rows], count: int) -> _Rows:
         return _Rows(user_keys, history)
     kept = np.sort(np.argsort(history.times, kind="stable")[-count:])
     return _Rows(user_keys[kept], history.select(kept))
-
-
-def list_feedback(
-    store: Store, user_id: str, kinds: Collection[Kind], n: int, offset: int
-) -> tuple[list[FeedbackRow], int]:
-    """A page of one user's rows, newest first, and how many there are in all."""
-    with store.consistent_read() as connection:
-        user = find_users(connection, [user_id]).get(user_id)
-        if user is None:
-            return [], 0
-        theirs = (feedback.c.user_key == user.key) & feedback.c.kind.in_(map(int, kinds))
-        page = connection.execute(
-            sa.select(items.c.id, feedback.c.kind, feedback.c.value, feedback.c.time)
-            .where(theirs, items.c.key == feedback.c.item_key)
-            .order_by(feedback.c.time.desc(), feedback.c.item_key, feedback.c.kind)
-            .limit(n)
-            .offset(offset)
-        )
-        rows = [FeedbackRow(user_id, id, Kind(kind), value, time) for id, kind, value, time in page]
-        return rows, connection.execute(sa.select(sa.func.count()).where(theirs)).scalar_one()
 
 
 def _groups(row_counts: dict[int, int]) -> list[list[int]]:

@@ -5,7 +5,7 @@ and updating a row for each would cost more than storing the feedback itself.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -16,7 +16,7 @@ from app.data.batch import MAX_ITEMS
 from app.data.errors import TooLarge
 from app.data.fields import now_ms
 from app.data.items import CatalogueChanges, Item, ItemUpdate, Totals, moved_checksum
-from app.store.bulk import each, pack, read_blobs, run_on_driver, upsert, upsert_blobs
+from app.store.bulk import constant, each, pack, read_blobs, run_on_driver, upsert, upsert_blobs
 from app.store.database import Store
 from app.store.property_names import count_names
 from app.store.state import Counters, new_revision
@@ -27,15 +27,27 @@ _CHUNK = 20_000  # items read at once
 _MANY_CHANGES = 200  # fewer are read within a millisecond or two
 # Items in a block of totals. It is stored, so it never changes, and it fits within a Postgres row.
 _BLOCK = 64
+_EMPTY_BLOCK = np.zeros((_BLOCK, len(Totals._fields))).tobytes()
 _ITEMS = sa.select(*(items.c[name] for name in Item._fields))
 _NAMED = items.c.id.in_(sa.select(each(sa.Text)))
 _FIND_ITEMS = _ITEMS.where(_NAMED)
 _FIND_KEYS = sa.select(items.c.id, items.c.key, items.c.first_seen_at).where(_NAMED)
+_WITH_TOTALS = (
+    sa.select(item_totals.c.data, *_ITEMS.selected_columns)
+    .outerjoin_from(items, item_totals, item_totals.c.key == items.c.key // constant(_BLOCK))
+    .where(_NAMED)
+)
 _SINCE = sa.select(each(sa.BigInteger)).scalar_subquery()
 _CHANGES = sa.select(
     state.c.catalogue_revision, state.c.catalogue_checksum, *_ITEMS.selected_columns
 ).outerjoin_from(state, items, items.c.revision > _SINCE)
 _FEW_CHANGES = _CHANGES.suffix_with(f"LIMIT {_MANY_CHANGES}")
+
+
+class RatedItem(NamedTuple):
+    item: Item
+    rating_count: int
+    rating_sum: float
 
 
 def write_items(store: Store, updates: Sequence[ItemUpdate]) -> set[str]:
@@ -72,18 +84,24 @@ def item_keys(connection: sa.Connection, counters: Counters, seen_at: dict[str, 
     return np.array([keys[id] for id in seen_at], np.int64)
 
 
-def read_item(store: Store, id: str) -> tuple[Item, int, float] | None:
-    """The item, with the number and the sum of its ratings."""
-    with store.read() as connection:
-        for item in _items(connection.execute(_ITEMS.where(items.c.id == id)).all()):
-            count, _, total = totals_of(connection, np.array([item.key]))[0].tolist()
-            return item, int(count), total
-    return None
+def find_keys(connection: sa.Connection, ids: Sequence[str]) -> dict[str, int]:
+    return {id: key for id, key, _ in run_on_driver(connection, _FIND_KEYS, pack(ids))}
+
+
+def read_items(store: Store, ids: Sequence[str]) -> list[RatedItem | None]:
+    """None for an id that is not known."""
+    rows = fetch_each(store, _WITH_TOTALS, ids)
+    found = {}
+    for item, (block, *_) in zip(_items(row[1:] for row in rows), rows, strict=True):
+        totals = np.frombuffer(block or _EMPTY_BLOCK, "<f8").reshape(_BLOCK, -1)
+        count, _, total = totals[item.key % _BLOCK].tolist()
+        found[item.id] = RatedItem(item, int(count), total)
+    return [found.get(id) for id in ids]
 
 
 def count_known(store: Store, ids: Sequence[str]) -> int:
     with store.consistent_read() as connection:
-        return len(connection.execute(_FIND_KEYS, pack(ids)).all())
+        return len(find_keys(connection, ids))
 
 
 def read_descriptions(store: Store, keys: list[int]) -> dict[int, str | None]:
@@ -136,7 +154,8 @@ def export_items(store: Store) -> Iterator[list[Item]]:
 def read_totals(store: Store) -> Totals:
     with store.read() as connection:
         count = connection.execute(sa.select(state.c.item_count)).scalar_one()
-        return Totals(*totals_of(connection, np.arange(count)).T.copy())
+        blocks = _read_blocks(connection, np.arange(count // _BLOCK + 1))
+    return Totals(*blocks.reshape(-1, len(Totals._fields))[:count].T.copy())
 
 
 def _new_item(counters: Counters, id: str, time: int) -> Item:
@@ -165,12 +184,6 @@ def _items(rows: Iterable[Any]) -> Iterator[Item]:
         if tags not in parsed:
             parsed[tags] = tuple(orjson.loads(tags))
         yield Item(key, id, title, parsed[tags], bool(available), bool(deleted), *others)
-
-
-def totals_of(connection: sa.Connection, keys: Longs) -> Doubles:
-    """A row for each key, with the columns of `Totals`."""
-    blocks, places = np.unique(keys // _BLOCK, return_inverse=True)
-    return _read_blocks(connection, blocks)[places, keys % _BLOCK]
 
 
 def add_totals(connection: sa.Connection, keys: Longs, changes: Totals) -> None:

@@ -30,12 +30,13 @@ _KEPT_REMOVALS = 10_000  # a server that has missed more forgets all its users
 _USERS_PER_STEP, _ROWS_PER_STEP = 2000, 1000
 
 
-def erase_user(store: Store, user_id: str) -> None:
+def erase_users(store: Store, ids: Sequence[str]) -> None:
     with new_revision(store) as (connection, counters):
-        if user := find_users(connection, [user_id]).get(user_id):
-            _remove_users(connection, counters, [user.key])
-            counters.erasures += 1
-    if user:
+        found = find_users(connection, ids)
+        keys = [found[id].key for id in found.keys() & ids]
+        _remove_users(connection, counters, keys)
+        counters.erasures += len(keys)
+    if keys:
         scrub(store)
 
 

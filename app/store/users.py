@@ -65,7 +65,9 @@ def look_up(store: Store, ids: Sequence[str]) -> tuple[Revisions, dict[str, User
     return revisions, found
 
 
-def fetch_each(store: Store, query: sa.ClauseElement, values: list[int]) -> list[tuple[Any, ...]]:
+def fetch_each(
+    store: Store, query: sa.ClauseElement, values: Sequence[int] | Sequence[str]
+) -> list[tuple[Any, ...]]:
     """Runs a query whose only parameter is `each`, bypassing SQLAlchemy's work for each call."""
     return store.fetch(sql_of(query, store.dialect), pack(values))
 

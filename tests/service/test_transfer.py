@@ -12,7 +12,7 @@ from app.service.transfer import export_file, import_file
 from app.store import histories
 from app.store.feedback import write_feedback
 from app.store.histories import export_feedback
-from app.store.items import export_items, read_item, read_totals, write_items
+from app.store.items import export_items, read_items, read_totals, write_items
 from app.store.lease import read_status
 from app.store.tables import metadata, state, training
 
@@ -214,5 +214,5 @@ def test_an_items_file_changes_only_what_it_states(store, load):
     write_items(store, [{"item_id": "2", "deleted": True}])
     summary = load("id,title,tags,deleted\n1,,y,\n2,B,,false\n", kind="items")
     assert (summary.stored, summary.outdated) == (1, 1)
-    assert read_item(store, "1")[0][2:6] == ("A", ("y",), False, False)
-    assert read_item(store, "2")[0].deleted
+    assert read_items(store, ["1"])[0].item[2:6] == ("A", ("y",), False, False)
+    assert read_items(store, ["2"])[0].item.deleted

@@ -10,12 +10,13 @@ from app.data.feedback import Kind
 from app.data.fields import now_ms
 from app.store import feedback, users
 from app.store.database import Store
-from app.store.feedback import delete_feedback, write_feedback
-from app.store.histories import list_feedback, read_histories, read_training_data
-from app.store.items import changed_items, read_item, write_items
+from app.store.feedback import Deletion, delete_feedback, write_feedback
+from app.store.histories import read_histories, read_training_data
+from app.store.items import changed_items, read_items, write_items
 from app.store.lease import read_status
 from app.store.migrate import migrate
-from app.store.removal import erase_user, scrub
+from app.store.pages import read_page
+from app.store.removal import erase_users, scrub
 from app.store.users import look_up
 
 DAY = 86_400_000
@@ -28,9 +29,13 @@ def rate(store, *ratings):
     return write_feedback(store, Batch.of(rows)).tolist()
 
 
+def rows_of(store, user):
+    found = look_up(store, [user])[1].get(user)
+    return read_page(store, found.key, list(Kind), 1000, 0).rows if found else []
+
+
 def stored(store, user):
-    rows, _ = list_feedback(store, user, list(Kind), 1000, 0)
-    return {(row.item_id, row.kind): (row.value, row.time) for row in rows}
+    return {(item, kind): (value, time) for item, kind, value, time in rows_of(store, user)}
 
 
 @pytest.mark.parametrize("together", [True, False])
@@ -60,11 +65,18 @@ def test_random_writes_match_a_dictionary(store):
     for _ in range(120):
         user, item, action = rng.choice(people), rng.choice(things), rng.random()
         if action < 0.1:
-            erase_user(store, user)
-            truth = {key: row for key, row in truth.items() if key[0] != user}
+            erased = [user, *rng.choices([*people, "nobody"], k=rng.randrange(3))]
+            erase_users(store, erased)
+            truth = {key: row for key, row in truth.items() if key[0] not in erased}
         elif action < 0.3:
-            delete_feedback(store, user, item, [Kind.RATING])
-            truth.pop((user, item, Kind.RATING, 0), None)
+            kinds = [[Kind.RATING], [Kind.VIEW, Kind.DISMISS]]
+            deletions = [
+                Deletion(someone, rng.choice([*things, "nothing"]), rng.choice(kinds))
+                for someone in [user, *rng.choices([*people, "nobody"], k=rng.randrange(6))]
+            ]
+            delete_feedback(store, deletions)
+            gone = {(*deletion[:2], kind) for deletion in deletions for kind in deletion.kinds}
+            truth = {key: row for key, row in truth.items() if key[:3] not in gone}
         else:
             rows = []
             for kind in rng.choices([Kind.RATING, Kind.RATING, Kind.VIEW, Kind.DISMISS], k=6):
@@ -78,12 +90,12 @@ def test_random_writes_match_a_dictionary(store):
                     truth[key] = value, rows[-1].time
             write_feedback(store, Batch.of(rows))
 
-        theirs = sorted((*key[:3], *row) for key, row in truth.items() if key[0] == user)
-        assert sorted(list_feedback(store, user, list(Kind), 1000, 0)[0]) == theirs
+        theirs = sorted((*key[1:3], *row) for key, row in truth.items() if key[0] == user)
+        assert sorted(rows_of(store, user)) == theirs
         if found := look_up(store, [user])[1].get(user):
             assert found.row_count == len(theirs)
         values = [row[0] for key, row in truth.items() if key[1:3] == (item, Kind.RATING)]
-        if totals := read_item(store, item):
+        if totals := read_items(store, ["nothing", item])[1]:
             assert totals[1:] == (len(values), pytest.approx(sum(values), abs=1e-9))
         assert read_status(store).rows == len(truth)
 
@@ -106,7 +118,8 @@ def test_a_failed_write_leaves_nothing(store, monkeypatch):
     monkeypatch.setattr(feedback, "stamp_users", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         rate(store, ("u", "i", 3, 1000))
-    assert (read_status(store).rows, read_item(store, "i"), stored(store, "u")) == (0, None, {})
+    assert read_status(store).rows == 0
+    assert (read_items(store, ["i"]), stored(store, "u")) == ([None], {})
 
 
 def test_users_whose_digests_collide_stay_apart(store):
@@ -163,7 +176,7 @@ def test_erased_ids_are_nowhere_in_the_sqlite_files(sqlite):
         rate(sqlite, *((id, "i", 3, 0) for id in ids[start : start + 100]))
     erased = set(ids[:20] + rng.sample(ids, 200))
     for id in erased:
-        erase_user(sqlite, id)
+        erase_users(sqlite, [id])
     files = contents(sqlite)
     assert {id for id in ids if id.encode() not in files} == erased
 
@@ -172,7 +185,7 @@ def test_an_erasure_during_an_export_is_scrubbed_after_it(sqlite):
     rate(sqlite, ("the-erased", "i", 3, 0))
     with sqlite.consistent_read() as connection:
         connection.exec_driver_sql("SELECT count(*) FROM feedback").all()
-        erase_user(sqlite, "the-erased")
+        erase_users(sqlite, ["the-erased"])
         assert not scrub(sqlite)
     assert scrub(sqlite)
     assert b"the-erased" not in contents(sqlite)
