@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 _MAX_CALL_SECONDS = LOCK_WAIT_SECONDS + 10
 _MAX_PROBE_SECONDS = 3.0  # a database that is silent for longer counts as down
+_FULL_BATCH = 64  # jobs. Further ones make a call hardly cheaper for each
+_TURNS_PER_REQUEST = 4  # of the event loop, from a request's arrival until it submits its job
 _PAUSE_SECONDS = 0.003  # a little over the gap between 500 writes a second
 
 
@@ -119,6 +121,8 @@ class Batcher(Generic[Job, Result]):
 
     async def _run(self) -> None:
         while self._jobs:
+            if self._waiting > self._max_inline:
+                await self._gather()
             jobs, futures = zip(*self._jobs, strict=True)
             inline = self._waiting <= self._max_inline
             self._jobs, self._waiting = [], 0
@@ -134,6 +138,14 @@ class Batcher(Generic[Job, Result]):
                         future.set_exception(error)
             await self._wait_for_more()
         self._runner = None
+
+    async def _gather(self) -> None:
+        """Lets in the requests that have arrived already. On an idle server it takes no time."""
+        seen = 0
+        while seen < len(self._jobs) < _FULL_BATCH:
+            seen = len(self._jobs)
+            for _ in range(_TURNS_PER_REQUEST):
+                await asyncio.sleep(0)
 
     async def _wait_for_more(self) -> None:
         """For as long as jobs keep coming, and are few."""

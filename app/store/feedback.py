@@ -21,7 +21,7 @@ from app.data.errors import Unavailable
 from app.data.feedback import KIND_RULES, Kind, is_rating, shows_interest
 from app.data.fields import now_ms
 from app.data.items import Totals
-from app.store.bulk import append, each, pack, upsert
+from app.store.bulk import append, constant, each, pack, run_on_driver, upsert
 from app.store.database import Store
 from app.store.items import add_totals, find_keys, item_keys
 from app.store.recent import add_recent, remove_recent
@@ -38,7 +38,8 @@ class Deletion(NamedTuple):
 
 def _parts_of(slot: sa.ColumnElement[int]) -> tuple[sa.ColumnElement[int], ...]:
     """The user, kind and item that `slots` packed."""
-    return slot // 2**USER_SHIFT, slot % 2**USER_SHIFT // 2**KIND_SHIFT, slot % 2**KIND_SHIFT
+    per_user, per_kind = constant(2**USER_SHIFT), constant(2**KIND_SHIFT)
+    return slot // per_user, slot % per_user // per_kind, slot % per_kind
 
 
 _SLOT_COLUMNS = feedback.c.user_key, feedback.c.kind, feedback.c.item_key
@@ -179,7 +180,7 @@ def _stored(
     if not may_exist.any():
         return exists, values, times
     wanted = pack(np.unique(sorted_slots[may_exist])) | {"first_day": int(days.min())}
-    if found := connection.execute(_STORED, wanted).all():
+    if found := run_on_driver(connection, _STORED, wanted).fetchall():
         found_slots, found_days, found_values, found_times = map(np.array, zip(*found, strict=True))
         ours, theirs = slot_and_day(sorted_slots, days), slot_and_day(found_slots, found_days)
         _, places, matches = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
