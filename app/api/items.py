@@ -102,6 +102,12 @@ def _listed(item: Item) -> ListedItem:
     }
 
 
+def _update(item: ItemFields) -> ItemUpdate:
+    """A feed of prices may still name an item that was deleted."""
+    is_from_such_a_feed = item.keys() == {"item_id", "properties"}
+    return cast(ItemUpdate, item if is_from_such_a_feed else {**item, "deleted": False})
+
+
 @writes.post("/items")
 async def post_items(
     body: Annotated[
@@ -112,9 +118,9 @@ async def post_items(
 ) -> Written:
     """Creates or changes items, or brings deleted ones back. Fields left out keep their value.
 
-    So do keys of `properties`, and null removes one.
+    So do keys of `properties`, and null removes one. Properties alone bring no item back.
     """
-    updates = [cast(ItemUpdate, {**item, "deleted": False}) for item in as_list(body)]
+    updates = [_update(item) for item in as_list(body)]
     return {"received": len(updates), "stored": await service.records.write_items(updates)}
 
 

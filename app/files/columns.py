@@ -263,8 +263,10 @@ def _check_required(table: Table, chosen: dict[str, int], options: ReadOptions) 
 def _other_readings(
     table: Table, missing: str, chosen: dict[str, int], options: ReadOptions
 ) -> Iterable[Advice]:
-    is_meant_as_feedback = options.columns or options.event_type or options.event_names
-    if missing == "user" and not is_meant_as_feedback and _has(table, "title", options):
+    named = given_columns(options).keys() - {"item"}
+    is_meant_as_feedback = named or options.event_type or options.event_names
+    has_text = any(_has(table, role, options) for role in ("title", "description", "tags"))
+    if missing == "user" and not is_meant_as_feedback and has_text:
         yield advise("If the file lists items, import it with {}.", Fix("kind", ["items"]))
     elif missing == "rating" and _has(table, "type", options):
         yield advise("It holds events, so import it with {}.", Fix("kind", ["events"]))

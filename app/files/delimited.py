@@ -173,8 +173,13 @@ def _order(options: ReadOptions) -> list[str]:
 
 def _default_columns(table: Table, options: ReadOptions) -> str:
     """A rating checks its own place. A count as a time, or any text as tags, does not."""
-    order, (_, second, third) = _order(options), [*table.samples, [], []][:3]
+    order, (first, second, third) = _order(options), [*table.samples, [], []][:3]
     by_order = ",".join(order[: len(table.names)])
+    if options.kind != "items" and third and first and all(map(usual_event_type, first)):
+        columns = _columns_by_cells(table, replace(options, kind="events", event_type=None))
+        fix = Fix("columns", [columns], {} if options.kind == "events" else {"kind": "events"})
+        cause = "The file has no header, and its first column looks like types of event."
+        raise refusal(cause, advise("Say which to read, as in {}.", fix))
     kind = _kind_by_cells(second, third, options)
     if kind not in (None, options.kind) and not options.event_type:
         advice = [advise("Import it with {}.", Fix("kind", [kind]))]

@@ -27,6 +27,9 @@ def best_matches(catalogue: Catalogue, query: str, keys: Longs, popularity: Ints
     words = [*dict.fromkeys(_find_words(_plain(query)))][:MAX_WORDS] or [_plain(query) or query]
     ids, titles = catalogue.ids, catalogue.titles
     found = {key: _plain(titles[key] or ids[key]) for key in keys.tolist()}
+    for key, text in found.items():
+        if "-" in text or "." in text or "·" in text:
+            found[key] = _joined_if_asked(text, words)
     for word in words:
         found = {key: text for key, text in found.items() if word in text}
 
@@ -52,6 +55,12 @@ def matching_tags(counts: dict[str, int], query: str) -> list[tuple[str, int]]:
     wanted = _plain(query)
     found = [(tag, count) for tag, count in counts.items() if wanted in _plain(tag)]
     return sorted(found, key=lambda pair: -pair[1])
+
+
+def _joined_if_asked(title: str, words: list[str]) -> str:
+    """People type "spiderman" for "Spider-Man"."""
+    joined = title.replace("-", "").replace(".", "").replace("·", "")
+    return joined if any(word in joined and word not in title for word in words) else title
 
 
 def _likeness(title: str, words: set[str]) -> int:

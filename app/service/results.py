@@ -27,6 +27,7 @@ OTHER_PLACEMENTS = "(other)"  # lists past the limit count here, so that no page
 LIVE_DAYS = 7  # for so long a list id counts, and a placement without lists keeps its place
 _SAVE_SECONDS, _TIDY_SECONDS, _STOP_SECONDS = 2, 600, 4
 _MAX_WAITING_CLICKS = 500_000
+_COMPARISON_ENDED = "PREDILECT_CONTROL_SHARE is %g here, which ends the comparison at %g"
 
 
 class ResultsCounter:
@@ -121,10 +122,12 @@ class ResultsCounter:
                     metric.labels(cell.placement, GROUP_NAMES[cell.group] or "none").inc(count)
 
     async def _follow_comparison(self) -> None:
-        if self._share_to_set is not None:
+        if (share := self._share_to_set) is not None:
             with suppress(Unavailable):  # a server must also start on a read-only database
-                await self._store.call(results.set_control_share, self._share_to_set)
+                earlier = await self._store.call(results.set_control_share, share)
                 self._share_to_set = None
+                if earlier not in (0, share):
+                    log.warning(_COMPARISON_ENDED, share, earlier)
         self._comparison = await self._store.call(results.read_comparison)
         self._first_treated_digest = self._comparison.first_treated_digest
 

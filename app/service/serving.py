@@ -89,7 +89,7 @@ class Serving:
         recommender = (await self._freshness.view()).recommender
         catalogue = recommender.catalogue
         keys = catalogue.search(filters)
-        if text:
+        if text.strip():
             popularity = recommender.ranker.vectors.support
             keys = await asyncio.to_thread(best_matches, catalogue, text, keys, popularity)
         items = [catalogue.item(key) for key in keys[page].tolist()]

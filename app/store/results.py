@@ -39,10 +39,10 @@ def read_comparison(store: Store) -> Comparison:
         return _comparison(connection)
 
 
-def set_control_share(store: Store, share: float) -> None:
-    """Starts a new comparison, unless the current one has this share."""
-    if read_comparison(store).control_share == share:
-        return
+def set_control_share(store: Store, share: float) -> float:
+    """Starts a new comparison, unless the current one has this share. Gives the earlier share."""
+    if (earlier := read_comparison(store).control_share) == share:
+        return earlier
     start = comparison.update().values(
         number=comparison.c.number + 1,
         control_share=share,
@@ -51,6 +51,7 @@ def set_control_share(store: Store, share: float) -> None:
     )
     with store.write() as connection:
         connection.execute(start.where(comparison.c.control_share != share))
+    return earlier
 
 
 def add_tally(store: Store, tally: Tally, today: int) -> Counter[Cell]:

@@ -72,6 +72,8 @@ def test_search_puts_the_closest_title_first(serve):
         "Ocean\u2019s Eleven",
         "Smørrebrød",
         "千と千尋の神隠し",
+        "Spider-Man (2002)",
+        "WALL·E (2008)",
     ]
     client.call("POST", "/items", [{"item_id": n, "title": t} for n, t in enumerate(titles)])
     client.rate("u", **{"9": 5, "4": 5})
@@ -85,7 +87,20 @@ def test_search_puts_the_closest_title_first(serve):
         "ocean's": [12],
         "smorrebrod": [13],
         "神隠し": [14],
+        "spiderman": [15],
+        "spider man": [15],
+        "walle": [16],
         "1999": [5, 10],
     }.items():
         found = client.call("GET", "/items", q=query)["items"]
         assert [int(item["item_id"]) for item in found] == expected, query
+
+
+def test_a_change_of_price_leaves_a_deleted_item_deleted(client):
+    price = {"item_id": "a", "properties": {"price": 3}}
+    assert client.call("POST", "/items", price)["stored"] == 1
+    client.call("DELETE", "/items/a")
+    assert client.call("POST", "/items", price)["stored"] == 0
+    assert client.listed("ann") == []
+    client.call("POST", "/items", price | {"available": True})
+    assert client.listed("ann") == ["a"]

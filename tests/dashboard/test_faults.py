@@ -63,6 +63,17 @@ def test_a_request_that_fails_once_is_tried_again(page, visit, demo, view, addre
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
+def test_a_pin_is_tried_again_after_its_view_is_left(page, visit, serve, demo_url):
+    client = serve(demo_url)
+    page.route("**/model/pin", lambda route: route.abort(), times=1)
+    visit(client, "#models")
+    press(page, "Pin")
+    expect(page.get_by_role("alert")).to_be_visible()
+    page.get_by_role("link", name="Items").click()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    assert client.model()["pinned"]
+
+
 def test_a_request_that_hangs_is_given_up_and_sent_again(page, visit, demo):
     page.clock.install()
     page.route("**/items?n=20&offset=20", lambda route: None, times=1)

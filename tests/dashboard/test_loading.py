@@ -99,3 +99,19 @@ def test_the_outcome_follows_the_user_and_a_break_is_explained(page, visit, serv
     start_importing()
     page.reload()
     expect(page.get_by_role("status")).to_contain_text("left during the import of data.csv. Part")
+
+
+def test_a_changed_file_and_a_proxys_limit_are_named(page, visit, serve, tmp_path):
+    visit(serve())
+    path = tmp_path / "data.csv"
+    path.write_text("user_id,item_id,rating\n")
+    page.locator("input[type=file]").set_input_files(path)
+    expect(page.get_by_role("alert")).to_be_visible()
+    path.write_text(RATINGS)
+    press(page, "Try again")
+    expect(page.get_by_role("alert")).to_contain_text("has changed since you chose it")
+
+    press(page, "Cancel")
+    page.route("**/import/*", lambda route: route.fulfill(status=413, content_type="text/html"))
+    choose(page, RATINGS)
+    expect(page.get_by_role("alert")).to_contain_text("client_max_body_size")

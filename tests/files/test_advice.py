@@ -29,6 +29,9 @@ CASES = [
     ('// a note\n{"user": 1, "item": 2, "rating": 4}', {}, "--skip-invalid", RATED),
     ("1,9.78E+12,4\n", {}, "--keep-ids", [("1", "9.78E+12", 0, 4, UNDATED)]),
     ("a,b,c\n1,2,4\n", {"columns": "user,item,rating"}, "--header", RATED),
+    ("view,1,2\n", {}, "--kind events --columns type,user,item", VIEWED),
+    ("view,1,2\n", EVENTS, "--columns type,user,item", VIEWED),
+    ("sku,isbn,title\n1,9,Up and away\n", {"columns": "item=sku"}, "--kind items", TITLED),
     ("1,2,4,01/02/2024\n", {}, "--date-order dmy", at(DAY)),
     ("1,2,4,2024-02-01 01:00 BST\n", {}, "--zones BST=+01:00", at(DAY)),
     (

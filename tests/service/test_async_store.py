@@ -32,17 +32,37 @@ def test_waiting_jobs_share_a_call_and_a_full_queue_refuses(store):
 
 def test_a_small_batch_that_formed_during_a_call_waits_for_more(store, monkeypatch):
     monkeypatch.setattr(async_store, "_PAUSE_SECONDS", 0.5)
-    calls = []
+    calls, release = [], threading.Event()
+
+    def work(_store, jobs):
+        calls.append(jobs)
+        release.wait()
+        return jobs
 
     async def run():
-        batcher = Batcher(
-            AsyncStore(store), lambda _, jobs: calls.append(jobs) or jobs, 9, worth_a_call=2
-        )
+        batcher = Batcher(AsyncStore(store), work, 9, worth_a_call=2)
         first = batcher.submit(0)
-        await asyncio.sleep(0)
+        while not calls:
+            await asyncio.sleep(0.001)
         second = batcher.submit(1)
+        release.set()
         await first
         await asyncio.gather(second, batcher.submit(2))
 
     asyncio.run(run())
     assert calls == [[0], [1, 2]]
+
+
+def test_a_call_waits_for_jobs_that_keep_coming_but_not_for_ever(store):
+    calls = []
+
+    async def run():
+        batcher = Batcher(AsyncStore(store), lambda _, jobs: calls.append(jobs) or jobs, 1000)
+        results = []
+        for job in range(200):
+            results.append(batcher.submit(job))
+            await asyncio.sleep(0)
+        return await asyncio.gather(*results)
+
+    assert asyncio.run(run()) == [*range(200)]
+    assert async_store._FULL_BATCH <= len(calls[0]) < 100

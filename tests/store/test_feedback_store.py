@@ -135,6 +135,8 @@ def test_users_whose_digests_collide_stay_apart(store):
     found = look_up(store, [first, second])[1]
     histories = read_histories(store, {user.key: 1 for user in found.values()})
     assert [histories[found[id].key].values.tolist() for id in (first, second)] == [[1], [5]]
+    erase_users(store, [first])
+    assert look_up(store, [first, second])[1].keys() == {second}
 
 
 def test_concurrent_batches_in_any_order_all_commit(store):

@@ -2,7 +2,7 @@
 
 import { send } from "./http.js";
 import { apiKey, askForKey } from "./key.js";
-import { Shared, html, useEffect, useLayoutEffect, useState } from "./lib.js";
+import { Shared, html, useEffect, useState } from "./lib.js";
 
 // Each retry waits longer for its answer, since the server may only be slow.
 const PATIENCE_SECONDS = [8, 16, 40];
@@ -33,7 +33,7 @@ export async function call(request) {
 }
 
 /** Gives `{ data }` or `{ refusal }`, however many tries it takes, or nothing once `leaving`. */
-async function untilAnswered(request, leaving) {
+export async function untilAnswered(request, leaving = new AbortController().signal) {
   const forget = () => retrying.value.delete(request) && retrying.set(new Map(retrying.value));
   leaving.addEventListener("abort", forget);
   try {
@@ -88,16 +88,15 @@ export function useApi(address, { body, everySeconds } = {}) {
   return data ? { data } : { data: latest.data, isStale: true };
 }
 
-/** For buttons that change something. `run` sends its requests in the order of the presses. */
+/** For buttons that change something. `run` sends its requests in order, even once the view is left. */
 export function useAction() {
   const [refusal, setRefusal] = useState(null);
   const [waiting, setWaiting] = useState(0);
-  const [own] = useState({ leaving: new AbortController(), queue: Promise.resolve() });
-  useLayoutEffect(() => () => own.leaving.abort(), []);
+  const [own] = useState({ queue: Promise.resolve() });
 
   async function run(request) {
     setWaiting((count) => count + 1);
-    own.queue = own.queue.then(() => untilAnswered(request, own.leaving.signal));
+    own.queue = own.queue.then(() => untilAnswered(request));
     setRefusal((await own.queue)?.refusal);
     reloadAll();
     await pause(1); // until the page shows what has changed

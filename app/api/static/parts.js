@@ -89,7 +89,11 @@ export const Button = ({ isOff, onClick, children, ...attributes }) => html`
 export function Pager({ total, size }) {
   const { params } = place.use();
   const offset = Number(params.offset ?? 0);
-  const turnTo = (start) => () => change({ ...params, offset: Math.max(start, 0) });
+  const turnTo = (start) => (event) => {
+    const card = event.target.closest(".card");
+    if (card.getBoundingClientRect().top < 0) card.scrollIntoView();
+    change({ ...params, offset: Math.max(start, 0) });
+  };
   const end = Math.min(offset + size, total);
   return (offset > 0 || total > size) && html`
     <div class="line pager">

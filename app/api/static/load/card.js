@@ -91,7 +91,7 @@ function Preview({ summary, options, onFix }) {
     ${summary.kind === "items" && html`
       <p class="muted">These fields replace those of stored items with the same ids.</p>
       <div class="buttons">
-        ${summary.ignored_columns.map((column) => html`
+        ${summary.ignored_columns.filter((column) => !/[,=:]/.test(column)).map((column) => html`
           <button class="small" onClick=${() => keep(column)}>Keep ${column} as a property</button>`)}
       </div>`}`;
 }

@@ -3,7 +3,7 @@
 // `upload` goes on while other views are shown. Its `stage` is "reading", then "previewed" or
 // "refused", then "storing", and then "stored" or "broken". After a reload it is "left".
 
-import { call, reloadAll } from "../api.js";
+import { call, reloadAll, untilAnswered } from "../api.js";
 import { counted } from "../format.js";
 import { query } from "../http.js";
 import { Shared, html } from "../lib.js";
@@ -27,6 +27,7 @@ export async function preview(file, given = {}) {
   const options = { kind: "ratings", ...given };
   upload.set({ stage: "reading", file, options });
   try {
+    await untilAnswered({ address: "health" }, signal); // a large file is sent only once
     const summary = await sendFile(file, { ...options, dry_run: true }, signal);
     upload.set({ stage: "previewed", file, options, summary });
   } catch (failure) {

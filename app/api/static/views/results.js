@@ -6,7 +6,7 @@ import { html } from "../lib.js";
 import { Card, Code, Curl, Heading, Loaded, Select, Verdict } from "../parts.js";
 import { change } from "../router.js";
 
-const PERIODS = [["7", "7 days"], ["28", "28 days"], ["90", "90 days"]];
+const periodsWith = (days) => [...new Set(["7", "28", "90", days])].map((one) => [one, counted(Number(one), "day")]);
 
 const clickRate = (rate) => percent(rate, 1);
 const dayText = (time) =>
@@ -17,7 +17,7 @@ export function Results({ params: { days = "28" } }) {
   const reply = useApi(address, { everySeconds: 60 });
   return html`
     <${Heading} title="Results" text="Whether the recommendations bring more clicks and purchases.">
-      <${Select} label="The last" options=${PERIODS} value=${days}
+      <${Select} label="The last" options=${periodsWith(days)} value=${days}
         onChange=${(event) => change({ days: event.target.value })} />
     <//>
     <${Loaded} reply=${reply}>${(results) =>
