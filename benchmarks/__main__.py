@@ -6,10 +6,23 @@ import platform
 import tempfile
 from contextlib import ExitStack
 from importlib.metadata import version
-from itertools import chain
 from pathlib import Path
 
-from benchmarks import commands, controls, fits, search, serving, stalls, top, training, transfer
+from benchmarks import (
+    commands,
+    controls,
+    fits,
+    latency,
+    live,
+    routes,
+    search,
+    serving,
+    stalls,
+    top,
+    training,
+    transfer,
+    writes,
+)
 from benchmarks.bench import Bench
 from benchmarks.result import Result
 
@@ -36,25 +49,35 @@ def transfers(bench):
         yield from transfer.transfer(bench.file("large"), lambda kind=kind: bench.fresh(kind))
 
 
+def on_both(section, *arguments):
+    return lambda bench: (row for kind in KINDS for row in section(bench, kind, *arguments))
+
+
+def in_order(*sections):
+    return lambda bench: (row for section in sections for row in section(bench))
+
+
 SECTIONS = {
+    "live": in_order(on_both(live.live, "usual"), on_both(live.live, "feed")),
+    "queries": live.differing_queries,
+    "workers": on_both(live.two_workers),
+    "reads": on_both(serving.reads),
+    "placements": serving.placements,
+    "writes": on_both(writes.writes),
+    "routes": in_order(on_both(routes.other_routes, "usual"), on_both(routes.uploads)),
+    "latency": latency.latency_under_work,
+    "stalls": on_both(stalls.stalls),
+    "commands": commands.commands,
     "fits": classic_fits,
     "search": lambda bench: search.search(bench.search_file or bench.file("small")),
     "myfm": training.beside_myfm,
-    "training": training.whole,
     "top": top.top_ten,
-    "reads": lambda bench: (row for kind in KINDS for row in serving.reads(bench, kind)),
-    "writes": lambda bench: (row for kind in KINDS for row in serving.writes(bench, kind)),
-    "routes": lambda bench: (row for kind in KINDS for row in serving.other_routes(bench, kind)),
-    "placements": serving.placements,
-    "latency": serving.latency_under_work,
-    "stalls": lambda bench: (row for kind in KINDS for row in stalls.stalls(bench, kind)),
-    "large": serving.large_lists,
-    "filters": lambda bench: (row for kind in KINDS for row in controls.filters(bench, kind)),
-    "list-export": lambda bench: chain(
-        controls.list_export(bench), controls.lists_during_an_export(bench)
-    ),
+    "training": training.whole,
+    "live-large": on_both(live.live, "large"),
+    "routes-large": on_both(routes.other_routes, "large"),
+    "filters": on_both(controls.filters),
+    "list-export": in_order(controls.list_export, controls.lists_during_an_export),
     "transfer": transfers,
-    "commands": commands.commands,
     "huge": training.huge,
 }
 
@@ -80,6 +103,8 @@ def main() -> None:
     )
     parser.add_argument("--test", type=Path, help="held-out ratings; default: a random tenth")
     parser.add_argument("--search", type=Path, help="a CSV file for the grid search")
+    parser.add_argument("--feed", type=Path, help="a CSV file of events; default: synthetic views")
+    parser.add_argument("--feed-items", type=Path, help="its items")
     parser.add_argument("--folder", type=Path, help="keeps the synthetic data for the next run")
     arguments = parser.parse_args()
     if unknown := {*arguments.sections} - {*SECTIONS}:
@@ -93,7 +118,8 @@ def main() -> None:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="predilect-")))
         files = arguments.ratings, arguments.test, arguments.search
-        bench = Bench(stack, scratch, arguments.folder or scratch, *files)
+        feed = arguments.feed, arguments.feed_items
+        bench = Bench(stack, scratch, arguments.folder or scratch, *files, *feed)
         for section in arguments.sections or [*SECTIONS][:-1]:
             for result in SECTIONS[section](bench):
                 print(row(result), flush=True)

@@ -1,16 +1,19 @@
 """The data, databases and processes that the sections share, each made when first needed."""
 
 import itertools
+import sqlite3
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import duckdb
 import psutil
+from sqlalchemy import make_url
 
 from app.data.splits import at_random
 from app.files.feedback import read_training_files
@@ -64,11 +67,15 @@ class Bench:
     ratings_file: Path | None
     test_file: Path | None
     search_file: Path | None
+    feed_file: Path | None
+    feed_items_file: Path | None
     trained_urls: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def file(self, size: str) -> Path:
         if size == "usual" and self.ratings_file:
             return self.ratings_file
+        if size == "feed":
+            return self.feed_file or self.file("small")
         path = self.kept / f"{size}.csv"
         if not path.exists():
             data = synthetic_ratings(*SIZES[size])
@@ -86,6 +93,14 @@ class Bench:
         rows = duckdb.read_csv(str(self.file(size)), all_varchar=True)
         ids = rows.select(f"#{column + 1} AS id").distinct().order("hash(id)")
         return [id for (id,) in ids.fetchall()]
+
+    def sampled_items(self, size: str) -> list[str]:
+        """From random rows, so that popular items come often."""
+        rows = duckdb.read_csv(str(self.file(size)), all_varchar=True)
+        sample = rows.query(
+            "log", "SELECT #2 FROM log USING SAMPLE reservoir(50000) REPEATABLE (0)"
+        )
+        return [id for (id,) in sample.fetchall()]
 
     def data(self, size: str):
         return read_training_files([self.file(size)], ReadOptions("ratings"))[0]
@@ -111,14 +126,35 @@ class Bench:
         """The URL of a database with these ratings and a default model."""
         if (kind, size) not in self.trained_urls:
             url = self.trained_urls[kind, size] = self.fresh(kind)
-            run("import", self.file(size), url=url)
+            self._import(size, url)
             run("train", url=url)
         return self.trained_urls[kind, size]
 
+    def _import(self, size: str, url: str) -> None:
+        if size != "feed":
+            run("import", self.file(size), url=url)
+            return
+        one_type = () if self.feed_file else ("--event-type", "view")
+        run("import", self.file(size), "--kind", "events", *one_type, url=url)
+        if self.feed_items_file:
+            run("import", self.feed_items_file, "--kind", "items", url=url)
+
     @contextmanager
-    def server(self, url: str, **settings):
+    def copy_of(self, kind: str, size: str):
+        """The URL of a trained database that may be written to."""
+        original = self.trained(kind, size)
+        if kind == "Postgres":
+            yield self.postgres.new_database(f"TEMPLATE {make_url(original).database}")
+            return
+        with TemporaryDirectory(dir=self.scratch) as folder:
+            with closing(sqlite3.connect(original.removeprefix("sqlite:///"))) as database:
+                database.execute("VACUUM INTO ?", [f"{folder}/copy.db"])
+            yield f"sqlite:///{folder}/copy.db"
+
+    @contextmanager
+    def server(self, url: str, *arguments, **settings):
         with Server(
-            cwd=self.scratch, database_url=url, rating_scale=ANY_SCALE, **settings
+            *arguments, cwd=self.scratch, database_url=url, rating_scale=ANY_SCALE, **settings
         ) as server:
             server.ready()
             yield server

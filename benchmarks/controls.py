@@ -11,10 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.bench import run
-from benchmarks.load import get, load, send
+from benchmarks.load import RATE, from_anywhere, get, in_turns, lists_of, load, send
 from benchmarks.peer_server import fitted_implicit
 from benchmarks.result import Result
-from benchmarks.serving import RATE, from_anywhere, in_turns, lists_of
 
 BRANDS = 40
 USERS_PER_BATCH = 10_000  # smaller batches were slower for implicit
@@ -55,7 +54,7 @@ def filters(bench, kind):
                 get(f"/users/{user}/recommendations?where={_new_where(rng, *size)}")
                 for user in rng.sample(users, 30_000)
             ]
-        plain, *rates = in_turns(*((server.port, requests) for requests in sent.values()))
+        plain, *rates = in_turns(*((server.port, requests) for requests in sent.values()), rounds=3)
         for name, rate in zip([*sent][1:], rates, strict=True):
             yield Result(f"{name}, {kind}", rate, RATE, "unfiltered", plain, 1 / 1.5)
         yield from _while_prices_change(server.port, sent["unfiltered"], plain, items, kind)

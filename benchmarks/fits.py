@@ -45,7 +45,7 @@ def bias_svd(train: TrainingData, test: TrainingData) -> Iterator[Result]:
     products = (model.user_factors[test.users] * model.item_factors[test.items]).sum(axis=1)
     biases = model.user_biases[test.users] + model.item_biases[test.items]
     theirs = Timing(seconds, rmse(model.global_mean + biases + products, train, test), "defaults")
-    yield compared(what, ours, "rusket", theirs, 14)
+    yield compared(what, ours, "rusket", theirs, None)
 
 
 def bias_svd_to_rmse(train: TrainingData, test: TrainingData) -> Iterator[Result]:

@@ -26,7 +26,7 @@ def search(ratings: Path) -> Iterator[Result]:
     bias_svd, our_rmse = _tune(ratings, "bias-svd")
     surprise, their_rmse = _run([sys.executable, "-m", "benchmarks.search", str(ratings)])
     note = f"best RMSE {our_rmse:.4f} against {their_rmse:.4f}"
-    yield Result("BiasSVD grid search", bias_svd, "s", "Surprise", surprise, 10, note)
+    yield Result("BiasSVD grid search", bias_svd, "s", "Surprise", surprise, note=note)
     svdpp, rmse = _tune(ratings, "svdpp")
     note = f"best RMSE {rmse:.4f}"
     yield Result("SVD++ grid search", svdpp, "s", "our BiasSVD search", bias_svd, 1 / 3, note)

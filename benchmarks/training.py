@@ -1,14 +1,17 @@
 """The default model, and whole trainings at each size."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 
 import numpy as np
 import psutil
 import scipy.sparse as sp
+import sqlalchemy as sa
 
 from app.ratings.models.registry import DEFAULT_MODEL
 from app.store.database import Store
+from app.store.tables import snapshot_chunks, versions
 from benchmarks import fits
 from benchmarks.bench import run
 from benchmarks.load import get, load
@@ -95,3 +98,20 @@ def huge(bench):
         load(server.port, predictions, seconds=40, once=True)
         memory = psutil.Process(server.process.pid).memory_info().rss / 1e6
         yield Result("A worker's memory on huge, with a full cache", memory, "MB", "limit", 1500, 1)
+        yield Result("The same, at its peak in a swap", _peak_in_a_swap(server, url), "MB")
+
+
+def _peak_in_a_swap(server, url):
+    """To a copy of the only version, which spares a second training."""
+    with Store(url).write() as connection:
+        for table in (versions, snapshot_chunks):
+            copies = sa.select(sa.literal(2), *table.c[1:])
+            connection.execute(table.insert().from_select(table.c.keys(), copies))
+    process, peak = psutil.Process(server.process.pid), 0
+    with ThreadPoolExecutor(1) as thread:
+        pinning = thread.submit(server.client.call, "PUT", "/model/pin", {"version": 2})
+        while not pinning.done():
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+        pinning.result()
+    return peak / 1e6
