@@ -73,6 +73,7 @@ SECTIONS = {
     "myfm": training.beside_myfm,
     "top": top.top_ten,
     "training": training.whole,
+    "training-large": training.growth,
     "live-large": on_both(live.live, "large"),
     "routes-large": on_both(routes.other_routes, "large"),
     "filters": on_both(controls.filters),

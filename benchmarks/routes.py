@@ -20,7 +20,6 @@ PARAMETERS = (
     "diversity=0.5",
     "rotate=week-1",
     "properties=price",
-    f"promote={PROMOTE}",
 )
 PAGES = "/items?q=word12", "/tags?q=1", "/results", "/model", "/model/versions", "/metrics", "/"
 
@@ -32,7 +31,8 @@ def other_routes(bench, kind, size):
         {"ratings": [{"item_id": i, "rating": 5} for i in items[n : n + 5]]} for n in range(500)
     ]
     routes = {
-        **{f"Lists, `{one[:16]}`": lists_of(users, f"?exclude=none&{one}") for one in PARAMETERS},
+        **{f"Lists, `{one}`": lists_of(users, f"?exclude=none&{one}") for one in PARAMETERS},
+        "Lists, `promote`": lists_of(users, f"?promote={PROMOTE}"),
         "Similar items": [get(f"/items/{item}/similar?exclude=none") for item in items[:5000]],
         "Bought together": [get(f"/bought-together?item_id={item}") for item in items[:5000]],
         "`POST /recommendations`": [send("POST", "/recommendations", visit) for visit in visits],

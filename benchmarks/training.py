@@ -55,15 +55,17 @@ def whole(bench):
         what = f"Whole training, until it is served, {kind}"
         yield Result(what, ours, "s", "two Surprise fits", theirs, 1)
 
+
+def growth(bench):
     costs = []
     for size in ("tenth", "large"):
-        url = bench.trained_urls["SQLite", size] = bench.fresh("SQLite")
-        run("import", bench.file(size), url=url)
-        costs.append(run("train", url=url))
+        with bench.copy_of("SQLite", size) as url:
+            costs.append(run("train", url=url))
     tenth, large = costs
     yield Result("Whole training on large", large.seconds, "s", "a tenth", tenth.seconds, 1 / 12)
     yield Result("Its memory", large.megabytes, "MB", "a tenth", tenth.megabytes, 1 / 12)
-    yield Result("Database file on large", Store(url).file.path.stat().st_size / 1e6, "MB")
+    file = Store(bench.trained("SQLite", "large")).file.path
+    yield Result("Database file on large", file.stat().st_size / 1e6, "MB")
 
 
 def huge(bench):

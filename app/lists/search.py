@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 import numpy as np
 
@@ -25,11 +26,13 @@ def best_matches(catalogue: Catalogue, query: str, keys: Longs, popularity: Ints
     An item whose id is the whole query comes first.
     """
     words = [*dict.fromkeys(_find_words(_plain(query)))][:MAX_WORDS] or [_plain(query) or query]
-    ids, titles = catalogue.ids, catalogue.titles
-    found = {key: _plain(titles[key] or ids[key]) for key in keys.tolist()}
-    for key, text in found.items():
-        if "-" in text or "." in text or "·" in text:
-            found[key] = _joined_if_asked(text, words)
+    joined_titles = _joined_titles(catalogue, len(catalogue), catalogue.words.version)
+    longest = _joined(max(words, key=len))
+    found = {
+        key: _as_asked(_plain(catalogue.titles[key] or catalogue.ids[key]), words)
+        for key in keys.tolist()
+        if longest in joined_titles[key]
+    }
     for word in words:
         found = {key: text for key, text in found.items() if word in text}
 
@@ -57,10 +60,23 @@ def matching_tags(counts: dict[str, int], query: str) -> list[tuple[str, int]]:
     return sorted(found, key=lambda pair: -pair[1])
 
 
-def _joined_if_asked(title: str, words: list[str]) -> str:
+@lru_cache(1)
+def _joined_titles(catalogue: Catalogue, item_count: int, words_version: int) -> list[str]:
+    """These take longer to make than to search, so they are kept until a title changes."""
+    pairs = zip(catalogue.titles[:item_count], catalogue.ids, strict=False)
+    return [_joined(_plain(title or id)) for title, id in pairs]
+
+
+def _joined(text: str) -> str:
+    return text.replace("-", "").replace(".", "").replace("·", "")
+
+
+def _as_asked(title: str, words: list[str]) -> str:
     """People type "spiderman" for "Spider-Man"."""
-    joined = title.replace("-", "").replace(".", "").replace("·", "")
-    return joined if any(word in joined and word not in title for word in words) else title
+    joined = _joined(title)
+    if joined != title and any(word in joined and word not in title for word in words):
+        return joined
+    return title
 
 
 def _likeness(title: str, words: set[str]) -> int:

@@ -48,6 +48,10 @@ def test_search(client):
     assert found(q="d") == ("d", 1)
     assert found(q="c") == ("c", 1)
     assert found(q="c", tag="a") == ("", 0)
+    for title, expected in {"Printemps": "c", "!": "", None: ""}.items():
+        client.call("POST", "/items", {"item_id": "c", "title": title})
+        assert found(q="temps")[0] == expected
+        assert found(q="!")[0] == "c" * (title == "!")
     assert client.call("GET", "/tags", q="A") == {
         "total": 2,
         "tags": [{"tag": "all", "item_count": 4}, {"tag": "a", "item_count": 1}],
