@@ -44,9 +44,11 @@ def writes(bench, kind):
             deleting = rate(send("DELETE", path) for path in paths)
             yield Result(f"{name}, {kind}", deleting, RATE, "writes", writing, 0.5)
 
-        merges = zip(users[1::4], users[3::4], strict=False)
-        sent = (send("POST", f"/users/{user}/merge", {"from": other}) for user, other in merges)
-        yield Result(f"Merging a user into another, {kind}", rate(sent), RATE)
+        visits = [event | {"user_id": f"guest-{n // 5}"} for n, event in enumerate(events)]
+        server.client.call("POST", "/events", visits)
+        logins = enumerate(users[1::2][: len(visits) // 5])
+        sent = (send("POST", f"/users/{user}/merge", {"from": f"guest-{n}"}) for n, user in logins)
+        yield Result(f"Merging a visit of five events, {kind}", rate(sent), RATE)
 
 
 def _single_commits(store, count=3000):

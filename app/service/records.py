@@ -22,13 +22,14 @@ from app.store.database import Store
 from app.store.feedback import Deletion, delete_feedback, write_feedback
 from app.store.items import RatedItem, read_descriptions, read_items, write_items
 from app.store.pages import Page, read_page
-from app.store.removal import erase_users, expire_views, merge_user
+from app.store.removal import erase_users, expire_views, merge_users
 from app.store.state import read_scale
 from app.store.users import look_up
 
 MAX_QUEUED_ROWS = 200_000
 MAX_UNPACKED_BYTES = 4 * 2**30
 _MAX_QUEUED_REQUESTS, _MAX_QUEUED_PAGE_ROWS = 10_000, 20_000_000
+_MAX_QUEUED_MERGES = 500  # which take a few seconds, while other writes wait
 _MAX_INLINE_IDS, _MAX_INLINE_ROWS = 500, 5000  # each takes a few milliseconds
 _FEW_ITEMS = 8  # a commit of fewer costs mostly what any commit does
 _PIECE_BYTES = 2**18
@@ -48,6 +49,7 @@ class Records:
         self._item_commits = Batcher(store, _commit_items, MAX_QUEUED_ROWS, worth_a_call=_FEW_ITEMS)
         self._deletions = Batcher(store, for_all(delete_feedback), _MAX_QUEUED_REQUESTS)
         self._erasures = Batcher(store, for_all(erase_users), _MAX_QUEUED_REQUESTS)
+        self._merges = Batcher(store, merge_users, _MAX_QUEUED_MERGES)
         self._lookups = Batcher(store, for_all(look_up), _MAX_QUEUED_REQUESTS, _MAX_INLINE_IDS)
         self._item_reads = Batcher(store, read_items, _MAX_QUEUED_REQUESTS, _MAX_INLINE_IDS)
         self._pages = Batcher(store, _read_pages, _MAX_QUEUED_PAGE_ROWS, 3 * _MAX_INLINE_ROWS)
@@ -84,7 +86,7 @@ class Records:
         await self._erasures.submit(user_id)
 
     async def merge_user(self, user_id: str, visitor_id: str) -> int:
-        return await self._store.call(merge_user, user_id, visitor_id)
+        return await self._merges.submit((user_id, visitor_id))
 
     async def expire_views(self, days: float) -> None:
         """One pass over all users, and the pause after it."""

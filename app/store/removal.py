@@ -40,28 +40,33 @@ def erase_users(store: Store, ids: Sequence[str]) -> None:
         scrub(store)
 
 
-def merge_user(store: Store, user_id: str, visitor_id: str) -> int:
-    """Writes the visitor's rows for the user, and removes the visitor. Gives how many there were.
+def merge_users(store: Store, pairs: Sequence[tuple[str, str]]) -> list[int]:
+    """Gives each user the rows of a visitor, who is removed. Gives how many rows each had.
 
     No feedback is lost, so this does not count among the `erasures` that models must follow.
     """
     with new_revision(store) as (connection, counters):
-        visitor = find_users(connection, [visitor_id]).get(visitor_id)
-        if visitor is None or visitor_id == user_id:
-            return 0
-        found = connection.execute(
-            sa.select(items.c.id, feedback.c.kind, feedback.c.value, feedback.c.time).where(
-                feedback.c.user_key == visitor.key, items.c.key == feedback.c.item_key
-            )
+        removals_before = counters.user_removals
+        counts = [_merge(connection, counters, *pair) for pair in pairs]
+    if counters.user_removals > removals_before:
+        scrub(store, wait_ms=0)  # logins are too many to hold writers up
+    return counts
+
+
+def _merge(connection: sa.Connection, counters: Counters, user_id: str, visitor_id: str) -> int:
+    visitor = find_users(connection, [visitor_id]).get(visitor_id)
+    if visitor is None or visitor_id == user_id:
+        return 0
+    found = connection.execute(
+        sa.select(items.c.id, feedback.c.kind, feedback.c.value, feedback.c.time).where(
+            feedback.c.user_key == visitor.key, items.c.key == feedback.c.item_key
         )
-        rows = [
-            FeedbackRow(user_id, id, Kind(kind), value, time) for id, kind, value, time in found
-        ]
-        if rows:
-            add_rows(connection, counters, Batch.of(rows), {}, count_in_trend=False)
-            move_recent(connection, visitor.key, find_users(connection, [user_id])[user_id].key)
-        _remove_users(connection, counters, [visitor.key])
-    scrub(store, wait_ms=0)  # logins are too many to hold writers up
+    )
+    rows = [FeedbackRow(user_id, id, Kind(kind), value, time) for id, kind, value, time in found]
+    if rows:
+        add_rows(connection, counters, Batch.of(rows), {}, count_in_trend=False)
+        move_recent(connection, visitor.key, find_users(connection, [user_id])[user_id].key)
+    _remove_users(connection, counters, [visitor.key])
     return len(rows)
 
 

@@ -14,7 +14,7 @@ from app.service import freshness
 from app.service.async_store import AsyncStore
 from app.service.freshness import Freshness
 from app.store.feedback import write_feedback
-from app.store.removal import merge_user
+from app.store.removal import merge_users
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def test_an_outage_serves_no_removed_user_and_a_removal_spares_the_others(store,
         copies = Freshness(AsyncStore(store))
         await copies.refresh()
         await copies.view(["guest", "other"])
-        merge_user(store, "ada", "guest")
+        merge_users(store, [("ada", "guest")])
         await (copies.refresh() if has_refreshed else copies.view())
         copies._lookups.submit = Mock(side_effect=Unavailable("down"))
         view = await copies.view(["guest", "other"])

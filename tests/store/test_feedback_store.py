@@ -16,7 +16,7 @@ from app.store.items import changed_items, read_items, write_items
 from app.store.lease import read_status
 from app.store.migrate import migrate
 from app.store.pages import read_page
-from app.store.removal import erase_users, scrub
+from app.store.removal import erase_users, merge_users, scrub
 from app.store.users import look_up
 
 DAY = 86_400_000
@@ -105,6 +105,13 @@ def test_random_writes_match_a_dictionary(store):
         (item, kind, np.float32(round(value, 6)), max(time, 0) // 1000)
         for (_, item, kind, _), (value, time) in truth.items()
     )
+
+
+def test_merges_in_one_commit_follow_each_other(store):
+    rate(store, ("a", "i", 1, 1000), ("b", "i", 2, 500), ("b", "j", 3, 0))
+    assert merge_users(store, [("b", "a"), ("b", "a"), ("c", "b")]) == [1, 0, 2]
+    assert stored(store, "c") == {("i", Kind.RATING): (1, 1000), ("j", Kind.RATING): (3, 0)}
+    assert (read_status(store).rows, read_status(store).user_count) == (2, 1)
 
 
 def test_a_retry_changes_nothing(store):
