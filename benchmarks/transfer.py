@@ -53,7 +53,7 @@ def _bare_driver(source: Store, target: Store) -> float:
     """Seconds to write the imported rows again: in key order, unchecked, in one transaction."""
     migrate(target, create=True)
     seconds = 0.0
-    with source.view() as reading, target.read() as writing:
+    with source.consistent_read() as reading, target.read() as writing:
         driver = writing.connection.driver_connection
         driver.execute("BEGIN")
         for table in (user_ids, users, items, item_totals, feedback):
@@ -63,7 +63,7 @@ def _bare_driver(source: Store, target: Store) -> float:
             )
             while rows := found.fetchmany(200_000):
                 start = time.perf_counter()
-                if target.path:
+                if target.file:
                     marks = ", ".join("?" * len(table.c))
                     driver.executemany(f"INSERT INTO {table.name} VALUES ({marks})", rows)
                 else:

@@ -13,8 +13,8 @@ USERS, ITEMS = 100, 40
 
 
 def size(store):
-    if store.path:
-        return store.path.stat().st_size
+    if store.file:
+        return store.file.path.stat().st_size
     with store.read() as connection:
         return connection.exec_driver_sql("SELECT pg_database_size(current_database())").scalar()
 
