@@ -29,7 +29,7 @@ from app.store.users import look_up
 MAX_QUEUED_ROWS = 200_000
 MAX_UNPACKED_BYTES = 4 * 2**30
 _MAX_QUEUED_REQUESTS, _MAX_QUEUED_PAGE_ROWS = 10_000, 20_000_000
-_MAX_QUEUED_MERGES = 500  # which take a few seconds, while other writes wait
+_MAX_QUEUED_MERGES = 500  # which take several seconds
 _MAX_INLINE_IDS, _MAX_INLINE_ROWS = 500, 5000  # each takes a few milliseconds
 _FEW_ITEMS = 8  # a commit of fewer costs mostly what any commit does
 _PIECE_BYTES = 2**18

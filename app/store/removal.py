@@ -26,6 +26,7 @@ from app.store.users import find_users
 
 _SCRUB_WAIT_MS = 25  # how long emptying the log waits for readers, while writers wait for it
 _KEPT_REMOVALS = 10_000  # a server that has missed more forgets all its users
+_MERGES_PER_COMMIT = 8  # each takes milliseconds, while other writers wait
 # One step of expiry searches this many users, and deletes this many rows, in tens of milliseconds.
 _USERS_PER_STEP, _ROWS_PER_STEP = 2000, 1000
 
@@ -45,10 +46,12 @@ def merge_users(store: Store, pairs: Sequence[tuple[str, str]]) -> list[int]:
 
     No feedback is lost, so this does not count among the `erasures` that models must follow.
     """
-    with new_revision(store) as (connection, counters):
-        removals_before = counters.user_removals
-        counts = [_merge(connection, counters, *pair) for pair in pairs]
-    if counters.user_removals > removals_before:
+    counts = []
+    for start in range(0, len(pairs), _MERGES_PER_COMMIT):
+        with new_revision(store) as (connection, counters):
+            some = pairs[start : start + _MERGES_PER_COMMIT]
+            counts += [_merge(connection, counters, *pair) for pair in some]
+    if any(counts):
         scrub(store, wait_ms=0)  # logins are too many to hold writers up
     return counts
 

@@ -107,9 +107,9 @@ def test_random_writes_match_a_dictionary(store):
     )
 
 
-def test_merges_in_one_commit_follow_each_other(store):
+def test_merges_that_come_together_follow_each_other(store):
     rate(store, ("a", "i", 1, 1000), ("b", "i", 2, 500), ("b", "j", 3, 0))
-    assert merge_users(store, [("b", "a"), ("b", "a"), ("c", "b")]) == [1, 0, 2]
+    assert merge_users(store, [("b", "a")] * 10 + [("c", "b")]) == [1, *[0] * 9, 2]
     assert stored(store, "c") == {("i", Kind.RATING): (1, 1000), ("j", Kind.RATING): (3, 0)}
     assert (read_status(store).rows, read_status(store).user_count) == (2, 1)
 
