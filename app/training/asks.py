@@ -83,11 +83,11 @@ class Timeline:
     def __init__(self, data: TrainingData, grading: Grading) -> None:
         self.data = data
         is_first = (np.diff(data.users, prepend=-1) != 0) | (np.diff(data.times, prepend=0) != 0)
-        starts = np.flatnonzero(is_first)
+        starts = np.flatnonzero(is_first).astype(np.int32)
         # Moments of one second are shuffled.
         shuffled = data.users[starts].view(np.uint32) * np.uint32(2654435761)
         order = np.argsort(data.times[starts].astype(np.uint64) << 32 | shuffled)
-        sizes = np.diff(starts, append=len(data))
+        sizes = np.diff(starts, append=np.int32(len(data)))
         self.starts, self.sizes = starts[order], sizes[order]
         self.has_like = np.logical_or.reduceat(is_liked(data.rows, grading), starts)[order]
         self.earlier_rows = self.starts - data.user_starts[data.users[self.starts]]

@@ -97,6 +97,27 @@ def train_ranker(
     if not len(data):
         return Ranker.untrained(np.zeros(data.item_count, np.float32), grading), None
 
+    grading, records = _backtest(data, catalogue, grading, live, progress)
+    progress("fitting lists", 0)
+    ranker = Ranker.fit(Log(data, catalogue, grading))
+    examples = [Example(record.candidates.columns, record.gains) for record in records]
+    first_reported = round((1 - _REPORTED_SHARE) * len(records))
+    ranker.blend = learn_blend(ranker.blend.built_in, examples[:first_reported])
+    scores = _score(ranker, records[first_reported:])
+    if scores and len(scores.users) >= MIN_SCORED_USERS:
+        ranker.signal(Trending).half_life = scores.best_half_life
+    ranker.blend = learn_blend(ranker.blend.built_in, examples)
+    return ranker, scores
+
+
+def _backtest(
+    data: TrainingData,
+    catalogue: Catalogue,
+    grading: Grading,
+    live: Live | None,
+    progress: Progress,
+) -> tuple[Grading, list[_Record]]:
+    """Its models and its copies of the rows are freed on return, before the final fit."""
     windows, records = windows_of(data, catalogue, grading), list[_Record]()
     ratings = None
     for number, window in enumerate(windows):
@@ -110,17 +131,7 @@ def train_ranker(
         recommender = Recommender(Snapshot(ratings, Ranker.fit(log)), catalogue)
         del log, past
         records += _record(recommender, window.asks(), live)
-
-    progress("fitting lists", 0)
-    ranker = Ranker.fit(Log(data, catalogue, grading))
-    examples = [Example(record.candidates.columns, record.gains) for record in records]
-    first_reported = round((1 - _REPORTED_SHARE) * len(records))
-    ranker.blend = learn_blend(ranker.blend.built_in, examples[:first_reported])
-    scores = _score(ranker, records[first_reported:])
-    if scores and len(scores.users) >= MIN_SCORED_USERS:
-        ranker.signal(Trending).half_life = scores.best_half_life
-    ranker.blend = learn_blend(ranker.blend.built_in, examples)
-    return ranker, scores
+    return grading, records
 
 
 def _learn_kind_weights(log: Log, asks: Iterable[Ask]) -> Grading:
