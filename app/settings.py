@@ -2,7 +2,7 @@
 
 import os
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from dotenv import dotenv_values
 from pydantic import BeforeValidator, Field, FiniteFloat, Json, ValidationError, field_validator
@@ -11,9 +11,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from app.data.errors import InvalidInput
 from app.data.feedback import RatingRange
 from app.ratings.models.registry import DEFAULT_MODEL, MODELS, build_model
-
-if TYPE_CHECKING:
-    from app.ratings.models.base import Model
+lazy from app.ratings.models.base import Model
 
 PREFIX = "PREDILECT_"
 MAX_RATING = 1e9
@@ -85,7 +83,7 @@ class Settings(BaseSettings):
     def has_keys(self) -> bool:
         return bool(self.api_keys or self.read_keys)
 
-    def rating_model(self) -> "Model":
+    def rating_model(self) -> Model:
         try:
             return build_model(self.model, self.model_params)
         except InvalidInput as error:

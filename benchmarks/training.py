@@ -33,7 +33,7 @@ def beside_myfm(bench):
     ]
 
     def blocks(rows):
-        return [*map(myfm.RelationBlock, (rows.users, rows.items), sides)]
+        return [*map(myfm.RelationBlock, (rows.users, rows.items), sides, strict=True)]
 
     model = myfm.MyFMRegressor(rank=32, random_seed=0)
     options = {"n_iter": 200, "n_kept_samples": 190, "group_shapes": [*shape, *shape[::-1]]}

@@ -1,9 +1,10 @@
 """Replays the Dockerfile and the compose files with local processes, for lack of a Docker engine.
 
-Run it as root, with docker-compose, nginx and Postgres installed:
+Run it as root, with micromamba, docker-compose, nginx and Postgres installed:
     .venv/bin/python -m scripts.check_image
 
 The image's folders move into a temporary one, and every address becomes a loopback one.
+The base image is stood in for by conda-forge's build of the same Python.
 """
 
 import json
@@ -22,7 +23,6 @@ from tests.servers import Client, environment, eventually
 class Image:
     def __init__(self, root):
         self.root = root
-        self.env = {"PATH": "/usr/bin:/bin"}
         text = re.sub(r"\\\n", " ", Path("Dockerfile").read_text())
         text = re.sub(r"(?<=[ =])/(src|opt|data)\b", rf"{root}/\1", text)
         for instruction, rest in re.findall(r"^([A-Z]+) (.*)", text, re.MULTILINE):
@@ -30,6 +30,13 @@ class Image:
 
     def apply(self, instruction, rest):
         match instruction:
+            case "FROM":
+                [version] = re.findall(r"^python:([\d.]+)-slim$", rest)
+                base = self.root / "base"
+                create = ["micromamba", "create", "--yes", "--quiet", "--always-copy"]
+                source = ["--channel", "conda-forge", f"python={version}"]
+                subprocess.run([*create, "--prefix", base, *source], check=True)
+                self.env = {"PATH": f"{base}/bin:/usr/bin:/bin"}
             case "WORKDIR":
                 self.folder = Path(rest)
                 self.folder.mkdir(exist_ok=True)
@@ -50,7 +57,7 @@ class Image:
             case "CMD":
                 self.command = json.loads(rest)
             case _:
-                assert instruction in ("FROM", "VOLUME", "EXPOSE"), instruction
+                assert instruction in ("VOLUME", "EXPOSE"), instruction
 
     def start(self, stack, command, env):
         identity = {"user": self.user, "group": self.group, "extra_groups": []}

@@ -1,11 +1,10 @@
 """Routes for ratings and events."""
 
 from collections.abc import Sequence
-from typing import Annotated, NotRequired
+from typing import Annotated, NotRequired, TypedDict
 
 from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, Field, with_config
-from typing_extensions import TypedDict
 
 from app.api.fields import STRICT, Id, ListId, OneOrMany, Paging, PastTime, UrlId, as_list
 from app.api.routing import CurrentService, Route

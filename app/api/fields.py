@@ -85,7 +85,7 @@ OneOrMany = Annotated[
 ]
 
 
-def as_list(body: Row | list[Row]) -> list[Row]:
+def as_list[Row](body: Row | list[Row]) -> list[Row]:
     return body if isinstance(body, list) else [body]
 
 

@@ -1,10 +1,9 @@
 """Routes for the catalogue."""
 
-from typing import Annotated, NotRequired, cast
+from typing import Annotated, NotRequired, TypedDict, cast
 
 from fastapi import APIRouter, Body, Query
 from pydantic import Field, with_config
-from typing_extensions import TypedDict
 
 from app.api.feedback import Written
 from app.api.fields import (

@@ -1,10 +1,9 @@
 """Routes for lists."""
 
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from fastapi import APIRouter, Body, Query
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from app.api.feedback import ItemEvent, ItemRating, count_clicks, event_row, rating_row
 from app.api.fields import STRICT, Id, PlacementName, Rows, UrlId, Warnings

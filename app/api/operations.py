@@ -1,12 +1,11 @@
 """Routes for the model and its versions, and for load balancers and monitoring."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 from fastapi import APIRouter, Body, Query, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import Field, with_config
-from typing_extensions import TypedDict
 
 from app.api.fields import STRICT
 from app.api.routing import CurrentService, OpenRoute, Parameters, ReadRoute, Route

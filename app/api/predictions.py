@@ -1,11 +1,10 @@
 """Routes for predicted ratings."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from fastapi import APIRouter, Body, Query
 from pydantic import Field, with_config
-from typing_extensions import TypedDict
 
 from app.api.fields import STRICT, Id, Rows, Time, UrlId
 from app.api.routing import CurrentService, Parameters, ReadRoute

@@ -23,6 +23,7 @@ from app.files.options import ReadOptions
 from app.kernels.jit import limit_threads
 from app.settings import Settings, load_settings
 from app.store.histories import read_training_data
+lazy from app.experiments.report import report_page  # Matplotlib is slow to load
 
 
 def _share(value: float) -> float:
@@ -165,8 +166,6 @@ def _show(comparison: Comparison, experiment: Experiment, options: ExperimentOpt
     else:
         _print_tables(comparison)
     if options.report:
-        from app.experiments.report import report_page  # Matplotlib is slow to load
-
         names = [file.name for file in (options.file, options.test) if file]
         page = report_page(comparison, experiment.data, " and ".join(names) or "The database")
         try:

@@ -9,6 +9,7 @@ from typer import Option
 from app.data.errors import InvalidInput
 from app.lists.catalogue import Seen
 from app.lists.query import ListQuery, RankBy
+lazy from app.api.list_parameters import ListParameters  # FastAPI would slow other exports
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,6 @@ class ListOptions:
 
     def query(self) -> ListQuery:
         """Checked as the API checks it."""
-        # Imported here, since FastAPI would slow every other export's start.
-        from app.api.list_parameters import ListParameters
-
         given = {name: value for name, value in asdict(self).items() if value is not None}
         given["properties"] = [name for names in self.properties or () for name in names.split(",")]
         try:

@@ -15,6 +15,7 @@ from app.cli.shared import open_store
 from app.data.errors import InvalidInput
 from app.service.process import start_logging
 from app.settings import Settings, load_settings
+lazy from app.cli.train import prepare_demo  # which loads Numba, as this process need not
 
 _SHUTDOWN_SECONDS = 25  # within the 30 that Kubernetes and our compose file allow
 
@@ -36,8 +37,6 @@ def serve(
     log = logging.getLogger(__name__)
     store = open_store(settings, create=True, report=log.info)
     if demo:
-        from app.cli.train import prepare_demo  # which loads Numba, as this process need not
-
         prepare_demo(store, settings)
     store.close()
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from rich.console import Console
 from rich.progress import Progress as Bar
@@ -20,8 +20,6 @@ from app.settings import Settings
 from app.store.database import Store
 from app.store.migrate import migrate
 from app.store.state import settle_scale
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda stage, done: bar.update(task, description=stage, completed=done)
 
 
-def run_until_stopped(work: Coroutine[Any, Any, Result]) -> Result | None:
+def run_until_stopped[Result](work: Coroutine[Any, Any, Result]) -> Result | None:
     """None after Ctrl-C or SIGTERM, which cancel the work so that it can clean up."""
 
     async def run() -> Result | None:

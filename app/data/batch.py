@@ -39,7 +39,7 @@ class Batch:
     earliest_in_file: Longs | None = None
 
     @classmethod
-    def of(cls, rows: Sequence[FeedbackRow]) -> "Batch":
+    def of(cls, rows: Sequence[FeedbackRow]) -> Batch:
         users: dict[str, int] = {}
         items: dict[str, int] = {}
         user_numbers = [users.setdefault(row.user_id, len(users)) for row in rows]

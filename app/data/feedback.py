@@ -62,7 +62,7 @@ class RatingRange(NamedTuple):
     lowest: float
     highest: float
 
-    def joined(self, other: "RatingRange") -> "RatingRange":
+    def joined(self, other: RatingRange) -> RatingRange:
         return RatingRange(min(self.lowest, other.lowest), max(self.highest, other.highest))
 
     def __str__(self) -> str:
@@ -82,9 +82,7 @@ class History(NamedTuple):
     times: Seconds
 
     @classmethod
-    def of(
-        cls, items: ArrayLike, kinds: ArrayLike, values: ArrayLike, times: ArrayLike
-    ) -> "History":
+    def of(cls, items: ArrayLike, kinds: ArrayLike, values: ArrayLike, times: ArrayLike) -> History:
         return cls(
             np.ascontiguousarray(items, np.int32),
             np.ascontiguousarray(kinds, np.uint8),
@@ -93,17 +91,17 @@ class History(NamedTuple):
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["History"]) -> "History":
+    def joined(cls, parts: Sequence[History]) -> History:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def select(self, rows: Mask | Longs | slice) -> "History":
+    def select(self, rows: Mask | Longs | slice) -> History:
         return History(self.items[rows], self.kinds[rows], self.values[rows], self.times[rows])
 
     @property
     def has_events(self) -> bool:
         return bool(np.count_nonzero(self.kinds))  # a rating's kind is 0
 
-    def ratings(self) -> "History":
+    def ratings(self) -> History:
         return self.select(is_rating(self.kinds)) if self.has_events else self
 
 
@@ -126,7 +124,7 @@ class TrainingData:
     @classmethod
     def of(
         cls, users: ArrayLike, rows: History, item_tags: Sequence[tuple[str, ...]]
-    ) -> "TrainingData":
+    ) -> TrainingData:
         """From rows in any order, with users numbered from 0."""
         users = np.ascontiguousarray(users, np.int32)
         if (users[1:] < users[:-1]).any():
@@ -158,7 +156,7 @@ class TrainingData:
         """User `u` has the rows from `user_starts[u]` up to `user_starts[u + 1]`."""
         return np.searchsorted(self.users, np.arange(self.user_count + 1, dtype=np.int32))
 
-    def ratings(self) -> "TrainingData":
+    def ratings(self) -> TrainingData:
         return self.select(is_rating(self.kinds)) if self.has_events else self
 
     def interest_counts(self) -> Floats:
@@ -166,7 +164,7 @@ class TrainingData:
         counted = self.items[shows_interest(self.kinds)]
         return np.bincount(counted, minlength=self.item_count).astype(np.float32)
 
-    def select(self, rows: Mask) -> "TrainingData":
+    def select(self, rows: Mask) -> TrainingData:
         """A part of the rows, with users and items numbered as before."""
         return replace(self, users=self.users[rows], **self.rows.select(rows)._asdict())
 

@@ -72,7 +72,7 @@ def parse_time(value: object) -> int:
     else:
         try:
             moment = datetime.fromisoformat(value)  # type: ignore[arg-type]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError("must be Unix seconds or milliseconds, or ISO 8601") from None
         milliseconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MILLISECOND
     if not 0 <= milliseconds <= LAST_MS:

@@ -47,12 +47,12 @@ class Item(NamedTuple):
         return self.title, self.description, self.tags
 
     @property
-    def as_learned(self) -> "Item":
+    def as_learned(self) -> Item:
         """Without what only decides where and when it is listed."""
         text = self.title, self.tags
         return Item(self.key, self.id, *text, deleted=self.deleted, description=self.description)
 
-    def updated(self, update: ItemUpdate) -> "Item":
+    def updated(self, update: ItemUpdate) -> Item:
         first_seen_at = min(update.get("first_seen_at", self.first_seen_at), self.first_seen_at)
         if update.get("deleted", self.deleted):
             blank = Item(self.key, self.id, available=False, deleted=True)

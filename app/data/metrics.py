@@ -44,7 +44,7 @@ class Sample(NamedTuple):
     counts: Longs
 
     @classmethod
-    def of(cls, terms: Doubles, users: Ints, user_count: int) -> "Sample":
+    def of(cls, terms: Doubles, users: Ints, user_count: int) -> Sample:
         totals = np.bincount(users, terms, user_count).astype(np.float64)
         return cls(totals, np.bincount(users, minlength=user_count))
 
@@ -56,11 +56,11 @@ class Sample(NamedTuple):
         squares = np.square(self.totals - mean * self.counts).sum()
         return Score(mean, float(np.sqrt(squares * users / (users - 1))) / terms)
 
-    def plus(self, other: "Sample") -> "Sample":
+    def plus(self, other: Sample) -> Sample:
         """Pooled with another fold."""
         return Sample(self.totals + other.totals, self.counts + other.counts)
 
-    def minus(self, other: "Sample") -> "Sample":
+    def minus(self, other: Sample) -> Sample:
         """The paired difference from another model on the same rows."""
         return Sample(self.totals - other.totals, self.counts)
 

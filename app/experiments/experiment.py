@@ -35,7 +35,7 @@ class CountStats(BaseModel):
     most: int
 
     @classmethod
-    def of(cls, counts: Longs) -> "CountStats":
+    def of(cls, counts: Longs) -> CountStats:
         middle = float(np.median(counts))
         return cls(least=counts.min(), median=middle, mean=counts.mean(), most=counts.max())
 
@@ -55,7 +55,7 @@ class DataSummary(BaseModel):
     per_item: CountStats
 
     @classmethod
-    def of(cls, data: TrainingData) -> "DataSummary":
+    def of(cls, data: TrainingData) -> DataSummary:
         per_user, per_item = row_counts(data.users), row_counts(data.items)
         ratings = data.ratings().values
         return cls(

@@ -41,7 +41,7 @@ class ModelSpec:
     params: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, text: str) -> "ModelSpec":
+    def parse(cls, text: str) -> ModelSpec:
         """From `NAME` or `NAME:SETTING=VALUE,SETTING=VALUE`."""
         name, _, rest = text.partition(":")
         if name not in (*MODELS, RANKER):
@@ -57,7 +57,8 @@ class ModelSpec:
 
     @property
     def label(self) -> str:
-        return " ".join([self.name, *map("{}={}".format, self.params, self.shown_params)])
+        settings = map("{}={}".format, self.params, self.shown_params, strict=True)
+        return " ".join([self.name, *settings])
 
     @property
     def shown_params(self) -> list[str]:

@@ -45,7 +45,7 @@ def spool(given: Path, folder: Path, max_bytes: float) -> Path:
             with gzip.open(path) as stream:
                 path = folder / "unpacked"
                 _copy(stream.read, path, max_bytes)
-        except (gzip.BadGzipFile, EOFError, zlib.error):
+        except gzip.BadGzipFile, EOFError, zlib.error:
             raise InvalidInput("The gzip file is damaged or cut short. Copy it again.") from None
     if starts_with(path, *_WORKBOOKS):
         raise InvalidInput("The file is a workbook or a zip archive. Save it as CSV, or unzip it.")
@@ -103,7 +103,7 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
         with suppress(UnicodeError), path.open(encoding=encoding, errors="replace") as file:
             number = next((n for n, text in enumerate(file, 1) if "\ufffd" in text), 1)
         raise refusal(f"Line {number} is not {encoding} text.", _encoding_advice(path)) from None
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         cause = f"{encoding!r} is not a known encoding of this file."
         raise refusal(cause, _encoding_advice(path)) from None
 

@@ -14,14 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import platformdirs
 from numba.core.caching import IndexDataCacheFile
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Result = TypeVar("Result")
+lazy from joblib import cpu_count  # unlike os.cpu_count, it knows a container's quota
+lazy from threadpoolctl import threadpool_limits
 
 # Numba's cache misses a change to a callee in another file, so the folder is named after a hash
 # of the files that hold shared kernels.
@@ -62,7 +61,7 @@ class _CheckedCacheFile(IndexDataCacheFile):  # type: ignore[misc]
         return {}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     options = {"nogil": True, "fastmath": True, "cache": True, "error_model": "numpy"}
     usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE_FOLDER)
     compiled = numba.njit(**options)(function)  # this reads the folder, and compiles nothing yet
@@ -77,7 +76,6 @@ def limit_threads(count: int | None) -> None:
     BLAS gets one. Its threads spin while they wait, and on a busy machine take five times as long.
     """
     import scipy.linalg  # noqa: F401 (a limit reaches only the libraries that are loaded)
-    from threadpoolctl import threadpool_limits
 
     global _thread_limit
     _thread_limit = count
@@ -88,15 +86,13 @@ def thread_count() -> int:
     return _thread_limit or _usable_cores()
 
 
-def in_parallel(work: Callable[[Any], Result], tasks: Iterable[Any]) -> list[Result]:
+def in_parallel[Result](work: Callable[[Any], Result], tasks: Iterable[Any]) -> list[Result]:
     threads = thread_count()
     return list(_pool(threads).map(work, tasks) if threads > 1 else map(work, tasks))
 
 
 @cache
 def _usable_cores() -> int:
-    from joblib import cpu_count  # unlike os.cpu_count, it knows a container's quota
-
     return int(cpu_count())
 
 

@@ -1,14 +1,12 @@
 """Arrays that grow with the catalogue."""
 
-from typing import TypeVar
-
 import numpy as np
 from numpy.typing import NDArray
 
-Scalar = TypeVar("Scalar", bound=np.generic)
 
-
-def with_room(array: NDArray[Scalar], rows: int, fill: float = 0) -> NDArray[Scalar]:
+def with_room[Scalar: np.generic](
+    array: NDArray[Scalar], rows: int, fill: float = 0
+) -> NDArray[Scalar]:
     """The array if it has this many rows, or else a copy with rows to spare."""
     if len(array) >= rows:
         return array

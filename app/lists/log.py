@@ -32,7 +32,7 @@ class Matrix(NamedTuple):
     weights: Floats = np.zeros(0, np.float32)
 
     @classmethod
-    def of(cls, lengths: Longs, items: Ints, weights: Floats) -> "Matrix":
+    def of(cls, lengths: Longs, items: Ints, weights: Floats) -> Matrix:
         return cls(np.append(0, np.cumsum(lengths)), items, weights)
 
 
@@ -104,7 +104,7 @@ class Log:
             )
 
         in_parallel(count_share, range(shares))
-        return PairCounts(head, gram, *map(_without_zeros, linked, strengths))
+        return PairCounts(head, gram, *map(_without_zeros, linked, strengths, strict=True))
 
     @cached_property
     def factors(self) -> Floats:
@@ -123,7 +123,7 @@ class Log:
         return np.ascontiguousarray(factors, np.float32)
 
     @cached_property
-    def common_words(self) -> tuple[Longs, list[str], "scipy.sparse.csr_array[np.float32]"]:
+    def common_words(self) -> tuple[Longs, list[str], scipy.sparse.csr_array[np.float32]]:
         """The items that have factors, the words that several of them have, and words by items."""
         index, items = self.catalogue.words, np.flatnonzero(self.factors.any(axis=1))
         marks = index.marks(items)

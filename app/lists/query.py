@@ -1,9 +1,7 @@
 """What a list is asked for, and its entries as replies and exports show them."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, NotRequired
-
-from typing_extensions import TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from app.data.aliases import Floats, Ints
 from app.data.properties import Properties, from_json

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from app.lists.signals.repeat import Repeat
 from app.lists.signals.trend import Trending
 from app.lists.taste import SPANS, UNLIKED, Grading
 from app.ratings.vectors import ItemVectors
-
-SomeSignal = TypeVar("SomeSignal", bound=Signal)
 
 SIGNALS: tuple[type[Signal], ...] = (
     Trending,
@@ -71,7 +69,7 @@ class Ranker:
         }
         return cls.of([given.get(signal) or signal() for signal in SIGNALS], grading)
 
-    def signal(self, kind: type[SomeSignal]) -> SomeSignal:
+    def signal[SomeSignal: Signal](self, kind: type[SomeSignal]) -> SomeSignal:
         return next(signal for signal in self.signals if isinstance(signal, kind))
 
     @property
@@ -108,7 +106,7 @@ class Ranker:
         return max(int(self.vectors.support.sum()), 1)
 
     @cached_property
-    def for_similar_items(self) -> "Ranker":
+    def for_similar_items(self) -> Ranker:
         return Ranker.of(
             [self.signal(kind) for kind in (Near, Ridge, Factors, Content)], self.grading
         )

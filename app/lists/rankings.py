@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from math import sqrt
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -168,7 +168,8 @@ def candidates_first(
     others[items] = False
     more, more_scores = rest(others, n - len(items))
     more_scores += (scores.min() if len(scores) else 0) - more_scores[:1].sum() - np.float32(0.001)
-    return np.append(items[order], more), np.append(scores[order], more_scores)
+    all_scores = cast(Scores, np.append(scores[order], more_scores))
+    return np.append(items[order], more), all_scores
 
 
 def _relevance_sources(

@@ -89,7 +89,7 @@ class Recommender:
         self._update_vectors(np.arange(self.item_count, dtype=np.int32))
         self.unknown_user = self.profile(NO_HISTORY)
 
-    def with_ratings(self, ratings: RatingScorer) -> "Recommender":
+    def with_ratings(self, ratings: RatingScorer) -> Recommender:
         """A recommender with another rating model, which shares this one's ranker."""
         other = copy(self)
         other.ratings, other.generation = ratings, object()

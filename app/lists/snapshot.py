@@ -31,7 +31,7 @@ class Snapshot:
         np.savez(file, outline=np.frombuffer(outline.encode(), np.uint8), **arrays)
 
     @staticmethod
-    def read(file: IO[bytes]) -> "Snapshot":
+    def read(file: IO[bytes]) -> Snapshot:
         with np.load(file, allow_pickle=False) as arrays:
             outline = json.loads(arrays["outline"].tobytes())
             if outline["format"] != FORMAT:

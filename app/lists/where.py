@@ -21,7 +21,7 @@ class Condition(NamedTuple):
     one_of: tuple[tuple[Label, ...], tuple[float, ...]] | None = None  # labels, and numbers
     lowest: float = -math.inf
     highest: float = math.inf
-    unless: "Condition | None" = None
+    unless: Condition | None = None
 
     @property
     def is_range(self) -> bool:
@@ -30,7 +30,7 @@ class Condition(NamedTuple):
 
 class Where(NamedTuple):
     conditions: tuple[tuple[str, Condition], ...] = ()
-    unless: "Where | None" = None
+    unless: Where | None = None
 
 
 def parse_where(json: object, path: str = "") -> Where:

@@ -32,7 +32,7 @@ def split_words(text: str) -> list[str]:
             words.append(word)
         else:  # a Chinese character is often a word by itself
             words += [character for character in unspaced if character >= "\u3400"]
-            words += map(str.__add__, unspaced, unspaced[1:])
+            words += map(str.__add__, unspaced, unspaced[1:], strict=False)
     return words
 
 
@@ -87,7 +87,7 @@ class WordIndex:
             self._drop_leftovers()
         self._append(keys, np.array([*map(len, texts)], np.int64), words, 1 + np.log(counts))
 
-    def marks(self, keys: Longs) -> "scipy.sparse.csr_array[np.float32]":
+    def marks(self, keys: Longs) -> scipy.sparse.csr_array[np.float32]:
         """A 0/1 matrix of all words by these items."""
         lengths, entries = _entries_of(self.entries.spans[keys])
         marks = (
@@ -111,7 +111,7 @@ class WordIndex:
         end, word_count = self._size + len(words), len(self.vocabulary)
         needed = int(keys.max(initial=-1)) + 1, end, end, end, end, word_count, word_count
         arrays: Sequence[Any] = self.entries
-        self.entries = Entries(*map(with_room, arrays, needed))
+        self.entries = Entries(*map(with_room, arrays, needed, strict=True))
         _chain(*self.entries, self._size, keys, lengths, words, weights)
         self._size, self.version = end, self.version + 1
 

@@ -60,7 +60,7 @@ class DriftingScorer(RatingScorer):
         if not len(rated.items):
             return super().fold_in(history)
         dated = rated.times[rated.times > 0]
-        span = (dated.min(), dated.mean(), dated.max()) if len(dated) else (0, 0, 0)
+        span = np.array([dated.min(), dated.mean(), dated.max()]) if len(dated) else np.zeros(3)
         offsets = offsets_of(rated.times, span[1])
         days, day_of_row = np.unique(rated.times // DAY, return_inverse=True)
         factors = self.vectors.factors[rated.items]
@@ -75,7 +75,7 @@ class DriftingScorer(RatingScorer):
         values[is_rating(history.kinds)] -= self.scale.std * passing
         steady = super().fold_in(history._replace(values=values))
         found = {field.name: getattr(steady, field.name) for field in fields(steady)}
-        first, middle, last = map(float, span)
+        first, middle, last = span.tolist()
         return DriftingUserFactors(
             **found, slope=slope, span=(first, middle, last), days=days, day_biases=day_biases
         )

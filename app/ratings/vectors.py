@@ -96,7 +96,7 @@ class ItemVectors:
 
 def tag_matrix(
     item_tags: Sequence[tuple[str, ...]],
-) -> tuple[list[str], "scipy.sparse.csr_array[np.float32]"]:
+) -> tuple[list[str], scipy.sparse.csr_array[np.float32]]:
     """The tags' names, and a 0/1 matrix of items by tags."""
     numbers: dict[str, int] = {}
     columns = [numbers.setdefault(tag, len(numbers)) for tags in item_tags for tag in tags]
@@ -106,7 +106,7 @@ def tag_matrix(
 
 
 def fit_tag_rows(
-    marks: "scipy.sparse.csr_array[np.float32]", rows: Floats, penalty: float, steps: int
+    marks: scipy.sparse.csr_array[np.float32], rows: Floats, penalty: float, steps: int
 ) -> Floats:
     """A ridge regression of each item's row on the mean of its tags' rows."""
     shares = scipy.sparse.csr_array(marks / marks.sum(axis=1).clip(1)[:, None])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
+lazy from scipy.special import stdtrit  # too slow to import at start-up
 
 from app.data.aliases import Longs
 
@@ -32,8 +33,6 @@ class Lift(BaseModel):
 
 def lift_of(treatment: Buckets, control: Buckets) -> Lift | None:
     """None until each group has successes in two buckets, without which there is no spread."""
-    from scipy.special import stdtrit  # too slow to import at start-up
-
     groups = treatment, control
     # Only buckets with a success say anything about the spread of a low rate.
     degrees = np.array([np.count_nonzero(g.trials * g.successes) - 1 for g in groups])

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -13,7 +13,6 @@ from app.results.groups import BUCKETS, CONTROL, TREATMENT, Comparison
 from app.results.lift import Buckets, Lift, lift_of
 
 Verdict = Literal["better", "level", "worse", "unknown"]
-Figures = TypeVar("Figures")
 
 # With successes in fewer of a group's buckets, an interval is itself mostly noise.
 _MIN_BUCKETS = 10
@@ -57,12 +56,12 @@ class Purchases(BaseModel):
     purchase_rate: float | None = Field(description="Purchases for each active user.")
 
 
-class Groups(BaseModel, Generic[Figures]):
+class Groups[Figures](BaseModel):
     treatment: Figures
     control: Figures
 
 
-class Compared(BaseModel, Generic[Figures]):
+class Compared[Figures](BaseModel):
     summary: str = Field(description="What the figures say, in one sentence.")
     verdict: Verdict
     lift: Lift | None = Field(description="Null without a control group, or with too little data.")

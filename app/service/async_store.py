@@ -5,15 +5,11 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Concatenate, Generic, ParamSpec, TypeVar
+from typing import Concatenate
 
 from app.data.errors import Unavailable
 from app.store.database import LOCK_WAIT_SECONDS, Store
 from app.store.users import look_up
-
-Arguments = ParamSpec("Arguments")
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +58,7 @@ class AsyncStore:
             if not (timeout := self._waiting.pop()).expired():
                 timeout.reschedule(0)
 
-    async def call(
+    async def call[**Arguments, Result](
         self,
         query: Callable[Concatenate[Store, Arguments], Result],
         *arguments: Arguments.args,
@@ -70,7 +66,7 @@ class AsyncStore:
     ) -> Result:
         return await self.run(self._threads, lambda: query(self.blocking, *arguments, **options))
 
-    async def run(self, threads: ThreadPoolExecutor, work: Callable[[], Result]) -> Result:
+    async def run[Result](self, threads: ThreadPoolExecutor, work: Callable[[], Result]) -> Result:
         if self.outage:
             raise Unavailable(self.outage)
         try:
@@ -83,7 +79,7 @@ class AsyncStore:
             self._waiting.discard(timeout)
 
 
-class Batcher(Generic[Job, Result]):
+class Batcher[Job, Result]:
     """Jobs that arrive during one call to the store share the next commit or round trip.
 
     `work` takes the jobs and gives a result for each. Both limits are sums of the jobs' sizes. A
@@ -155,7 +151,7 @@ class Batcher(Generic[Job, Result]):
             await asyncio.sleep(_PAUSE_SECONDS)
 
 
-def for_all(
+def for_all[Job, Result](
     query: Callable[[Store, list[Job]], Result],
 ) -> Callable[[Store, list[Job]], list[Result]]:
     """A `Batcher`'s work, from a query whose one result answers every job."""

@@ -14,15 +14,11 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from app.data.aliases import Progress, quiet
 from app.data.errors import PredilectError
 from app.service.process import collect_less_often
-
-Result = TypeVar("Result")
-Shared = TypeVar("Shared")
-Task = TypeVar("Task")
 
 START_METHOD = "spawn"  # threads and connections do not survive a fork
 _NICENESS = 10
@@ -32,7 +28,7 @@ POOL_START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 _shared: Any = None  # in a pool's worker
 
 
-async def run_in_child(
+async def run_in_child[Result](
     job: Callable[..., Result], *arguments: Any, progress: Progress = quiet
 ) -> Result:
     """Gives `job(*arguments, progress)`, or raises its error. Cancelling kills the child."""
@@ -60,7 +56,7 @@ async def run_in_child(
         await asyncio.to_thread(child.join)
 
 
-def map_in_processes(
+def map_in_processes[Shared, Task, Result](
     work: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task], processes: int
 ) -> Iterator[Result]:
     """`work(shared, task)` for each task, in order. Only a few tasks are in memory at a time."""
@@ -90,7 +86,7 @@ def _start_worker(shared: object) -> None:
     _stay_in_the_background()
 
 
-def _work_on(work: Callable[[Any, Task], Result], task: Task) -> Result:
+def _work_on[Task, Result](work: Callable[[Any, Task], Result], task: Task) -> Result:
     return work(_shared, task)
 
 

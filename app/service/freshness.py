@@ -25,7 +25,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from cachetools import FIFOCache
@@ -47,8 +47,6 @@ from app.store.recent import RecentRows, read_recent
 from app.store.removal import read_removed
 from app.store.users import Revisions, User, look_up
 from app.store.versions import VersionId
-
-Loaded = TypeVar("Loaded")
 
 log = logging.getLogger(__name__)
 
@@ -268,7 +266,7 @@ class Freshness:
                 await self._swap_in(partial(self._store.run, self._fallback_thread, build))
                 self._fallback_read_at = began
 
-    async def _in_version_thread(self, load: Callable[[], Loaded]) -> Loaded:
+    async def _in_version_thread[Loaded](self, load: Callable[[], Loaded]) -> Loaded:
         """With no time limit, since a first start compiles the kernels."""
         return await asyncio.get_running_loop().run_in_executor(self._version_thread, load)
 

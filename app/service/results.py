@@ -110,7 +110,7 @@ class ResultsCounter:
     async def stop(self) -> None:
         try:
             await asyncio.wait_for(self.save(), _STOP_SECONDS)
-        except (Unavailable, TimeoutError):
+        except Unavailable, TimeoutError:
             log.error("The database did not take the latest counts of lists and clicks")
 
     async def _save_unsaved(self) -> None:

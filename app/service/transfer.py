@@ -27,6 +27,9 @@ from app.store.items import count_known, export_items, write_items
 from app.store.lease import importing, read_status
 from app.store.state import read_scale
 from app.store.users import look_up
+lazy from app.files.feedback import check_feedback, feedback_batches, sample_of_ids
+lazy from app.files.items import check_items, item_batches
+lazy from app.files.reader import reading  # so that a server never loads DuckDB
 
 Export = FileKind | ListExport
 
@@ -65,11 +68,6 @@ def import_file(
     beside_servers: bool = True,
 ) -> Summary:
     """Checks the whole file, then commits it in chunks. For a dry run, the store need not exist."""
-    # Imported here, so that a server never loads DuckDB.
-    from app.files.feedback import check_feedback, feedback_batches, sample_of_ids
-    from app.files.items import check_items, item_batches
-    from app.files.reader import reading
-
     progress("checking", 0)
     with reading(path, options, max_bytes, scratch) as file:
         summary, size = file.summary, _MAX_ROWS if options.dry_run else _MIN_ROWS

@@ -62,7 +62,7 @@ class Store:
             sa.event.listen(self._engine, "checkin", _drop_if_read_only)
         self._fetch_connections: list[sa.PoolProxiedConnection] = []
 
-    def __reduce__(self) -> tuple[Callable[[str], "Store"], tuple[str]]:
+    def __reduce__(self) -> tuple[Callable[[str], Store], tuple[str]]:
         """A child process opens connections of its own."""
         return connect, (self.url.render_as_string(hide_password=False),)
 
@@ -97,7 +97,7 @@ class Store:
                     f"The database's encoding lacks a character. {NEEDS_UTF8}"
                 ) from None
             raise
-        except (sa.exc.TimeoutError, filelock.Timeout):
+        except sa.exc.TimeoutError, filelock.Timeout:
             raise Unavailable("The database is busy. Try again shortly.") from None
 
     @contextmanager
@@ -229,7 +229,7 @@ def _parse(text: str) -> sa.URL:
     )
     try:
         url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         raise wrong from None
     backend = url.get_backend_name()
     if backend == "sqlite" and url.database and url.database != ":memory:":

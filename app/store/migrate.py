@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import sqlalchemy as sa
+lazy from alembic import command
+lazy from alembic.config import Config
 
 from app.data.errors import InvalidInput, NotFound
 from app.store.database import NEEDS_UTF8, Store, first_line
@@ -75,9 +77,6 @@ def _revision(connection: sa.Connection) -> str | None:
 
 
 def _upgrade(store: Store) -> bool:
-    from alembic import command
-    from alembic.config import Config
-
     with store.write() as connection:
         is_new = _revision(connection) is None
         config = Config(attributes={"connection": connection})

@@ -74,7 +74,8 @@ def _counted_in_trend(data: TrainingData) -> Longs:
     pairs, days = pair_keys(data.users[rows], data.items[rows]), data.times[rows] // DAY_SECONDS
     order = np.argsort(pairs, kind="stable")
     is_first = (np.diff(pairs[order], prepend=-1) != 0) | (np.diff(days[order], prepend=0) != 0)
-    return np.sort(rows[order[is_first]])
+    counted: Longs = rows[order[is_first]]
+    return np.sort(counted)
 
 
 class Timeline:

@@ -30,7 +30,7 @@ class LikedRatings(NamedTuple):
     highest: float
 
     @classmethod
-    def of(cls, ratings: Floats, threshold: float | None = None) -> "LikedRatings":
+    def of(cls, ratings: Floats, threshold: float | None = None) -> LikedRatings:
         """By default the top quarter of the scale is relevant: 4 of 5, or 8 of 10."""
         if not len(ratings):
             return cls(0, 0, 0)
@@ -109,7 +109,7 @@ class HeldOut:
         return self.users[self._relevant_counts > 0]
 
     @cached_property
-    def for_ranker(self) -> "HeldOut":
+    def for_ranker(self) -> HeldOut:
         """Undated, unless the test rows are what came next: otherwise recency would mislead."""
         last = np.zeros(self.train.user_count, np.uint32)
         np.maximum.at(last, self.train.users, self.train.times)

@@ -248,9 +248,10 @@ def describe(data: TrainingData, trained: Trained) -> Details:
 
 
 def _distribution(ratings: Floats) -> list[RatingBin]:
-    values, counts = np.unique(ratings, return_counts=True)
+    distinct, counts = np.unique(ratings, return_counts=True)
+    values = distinct.astype(np.float64)
     if len(values) > _MAX_BINS:
-        counts, edges = np.histogram(values.astype(np.float64), _MAX_BINS - 1, weights=counts)
+        counts, edges = np.histogram(values, _MAX_BINS - 1, weights=counts)
         values = (edges[:-1] + edges[1:]) / 2
     bins = zip(values.tolist(), counts.tolist(), strict=True)
     return [RatingBin(rating=round(value, 4), count=count) for value, count in bins]

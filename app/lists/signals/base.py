@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -12,11 +12,9 @@ from app.lists.catalogue import Catalogue
 from app.lists.log import Log
 from app.lists.taste import SPANS, Grading, Taste
 from app.ratings.scorer import RatingScorer, UserFactors
+lazy from app.lists.signals.trend import Trend  # which imports this module
 
-if TYPE_CHECKING:
-    from app.lists.signals.trend import Trend
-
-NO_ITEMS = np.zeros(0, np.int32)
+NO_ITEMS: Ints = np.zeros(0, np.int32)
 
 
 @dataclass
@@ -30,7 +28,7 @@ class Request:
     eligible: Mask
     unseen: Mask
     catalogue: Catalogue
-    trend: "Trend"
+    trend: Trend
     grading: Grading
     ratings: RatingScorer | None = None
     user_factors: UserFactors | None = None

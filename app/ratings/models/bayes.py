@@ -158,7 +158,7 @@ class Average:
         scorer = RatingScorer(
             chain.scale,
             item_vectors(for_items(base), for_items(factors), chain.support, data.item_tags),
-            prior_mean=self.prior_mean / self.count - centre,
+            prior_mean=(self.prior_mean / self.count - centre).astype(np.float32),
             prior_precision=(self.noise * np.linalg.inv(self.prior_covariance)).astype(np.float32),
             implicit=for_items(self.implicit / self.count, chain.implicit.used),
             variances=for_items(variances.sum(axis=1)),
@@ -167,7 +167,7 @@ class Average:
         return scorer, _scattered(users - centre, chain.user_keys, data.user_count)
 
 
-def _matrix(data: TrainingData, rows: Mask, values: NDArray[Any]) -> "sp.csr_array[Any]":
+def _matrix(data: TrainingData, rows: Mask, values: NDArray[Any]) -> sp.csr_array[Any]:
     """Users by items, with `values` for the chosen rows."""
     starts = np.searchsorted(data.users[rows], np.arange(data.user_count + 1, dtype=np.int32))
     shape = data.user_count, data.item_count

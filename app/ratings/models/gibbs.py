@@ -56,13 +56,13 @@ class FeatureEffects:
         self.prior = ColumnPrecisions(size, BIAS_EFFECT_VARIANCE)
 
     @classmethod
-    def from_marks(cls, marks: "sp.csr_array[Any]", size: int) -> "FeatureEffects":
+    def from_marks(cls, marks: sp.csr_array[Any], size: int) -> FeatureEffects:
         """From features by rows. A row weighs one over the root of its number of features."""
         counts = np.bincount(marks.indices, minlength=marks.shape[1])
         return cls(marks.indptr, marks.indices, counts.clip(1) ** -0.5, size)
 
     @classmethod
-    def from_amounts(cls, amounts: Floats, size: int) -> "FeatureEffects":
+    def from_amounts(cls, amounts: Floats, size: int) -> FeatureEffects:
         """One feature, of which every row has some amount."""
         everyone = np.arange(len(amounts), dtype=np.int32)
         return cls(np.array([0, len(amounts)]), everyone, amounts, size)
@@ -85,7 +85,7 @@ class SampledVectors:
 
     def __init__(
         self,
-        ratings: "sp.csr_array[np.float32]",
+        ratings: sp.csr_array[np.float32],
         features: list[FeatureEffects],
         size: int,
         rng: np.random.Generator,
@@ -110,7 +110,7 @@ class SampledVectors:
         self.blocks = list(zip(pairwise(edges), rng.spawn(count), strict=True))
 
     def draw_vectors(
-        self, other: "SampledVectors", reflect: bool, keep_squares: bool = False
+        self, other: SampledVectors, reflect: bool, keep_squares: bool = False
     ) -> None:
         factors, biases = aligned(other.vectors), other.vectors[:, 0].copy()
         factors[:, 0] = 1

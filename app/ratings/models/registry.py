@@ -1,14 +1,12 @@
 """The rating models by name. Each is imported only when asked for."""
 
 import pkgutil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 
 from app.data.errors import InvalidInput
-
-if TYPE_CHECKING:
-    from app.ratings.models.base import Model
+lazy from app.ratings.models.base import Model
 
 DEFAULT_MODEL = "bias-svd-bayes"
 MODELS = {
@@ -22,7 +20,7 @@ MODELS = {
 }
 
 
-def build_model(name: str, params: dict[str, Any] | None = None) -> "Model":
+def build_model(name: str, params: dict[str, Any] | None = None) -> Model:
     if name not in MODELS:
         raise InvalidInput(f"There is no model {name!r}. Choose from {', '.join(MODELS)}.")
     model: type[Model] = pkgutil.resolve_name(MODELS[name])

@@ -82,7 +82,7 @@ class AlternatingBiasSVD(FactorModel):
         vectors = item_vectors(items[:, -1], with_ones(items[:, :-1]), item_counts, data.item_tags)
         return Fit(RatingScorer(scale, vectors, *prior_of(users, user_counts, noise)), curve, users)
 
-    def _groups(self, matrix: "sp.csr_array[Any] | sp.csc_array[Any]") -> _Groups:
+    def _groups(self, matrix: sp.csr_array[Any] | sp.csc_array[Any]) -> _Groups:
         starts = matrix.indptr.astype(np.int64)
         sizes = np.maximum(np.diff(starts), 1).astype(np.float32)
         ridges, bias_ridges = (sizes * each for each in penalties(self.penalty, np.diff(starts)))

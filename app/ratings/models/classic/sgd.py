@@ -81,7 +81,7 @@ class SGDModel(FactorModel):
         0.1, gt=0, le=0.5, description="The share of ratings held out when `patience` is set."
     )
 
-    def start(self, data: TrainingData) -> "Descent":
+    def start(self, data: TrainingData) -> Descent:
         return Descent(self, data)
 
     def fit(self, data: TrainingData, progress: Progress = quiet) -> Fit:

@@ -44,7 +44,7 @@ class Blocks(NamedTuple):
     sources: Ints  # where each rating was in the data
     size: int  # the ratings in all the batches
 
-    def hold_out(self, share: float, rng: np.random.Generator) -> tuple["Blocks", "Blocks"]:
+    def hold_out(self, share: float, rng: np.random.Generator) -> tuple[Blocks, Blocks]:
         """Splits about this share off the ends of the batches, and never all of the first."""
         batches = self.batches
         cuts = batches.ends - rng.binomial(batches.ends - batches.starts, share).astype(np.int32)

@@ -48,7 +48,7 @@ class TruncatedSVD(FactorModel):
         progress("rating model", 0.1)
 
         factors = self._right_vectors(matrix)
-        users = np.column_stack([np.asarray(matrix @ factors), user_biases])
+        users = np.column_stack([np.asarray(matrix @ factors, np.float32), user_biases])
         for k in range(factors.shape[1]):
             rest -= users[:, k][ratings.users] * factors[:, k][ratings.items]
         noise = float(np.mean(rest**2, dtype=np.float64))
@@ -60,7 +60,7 @@ class TruncatedSVD(FactorModel):
         scorer = ProjectingScorer(scale, vectors, *prior, bias_penalty=penalty)
         return Fit(scorer, [CurvePoint(1, scale.std * noise**0.5)], users)
 
-    def _right_vectors(self, matrix: "sp.csr_array[Any]") -> Floats:
+    def _right_vectors(self, matrix: sp.csr_array[Any]) -> Floats:
         """As columns. There are no more than the matrix has rows or columns."""
         rank = min(self.factors, *matrix.shape)
         if not matrix.data.any():
