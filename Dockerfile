@@ -1,4 +1,5 @@
-FROM python:3.15-slim
+# Trixie, since orjson's wheels need glibc 2.39.
+FROM python:3.15-slim-trixie
 
 WORKDIR /src
 COPY pyproject.toml uv.lock README.md ./

@@ -8,6 +8,7 @@ The base image is stood in for by conda-forge's build of the same Python.
 """
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -31,7 +32,7 @@ class Image:
     def apply(self, instruction, rest):
         match instruction:
             case "FROM":
-                [version] = re.findall(r"^python:([\d.]+)-slim$", rest)
+                [version] = re.findall(r"^python:([\d.]+)-slim", rest)
                 base = self.root / "base"
                 create = ["micromamba", "create", "--yes", "--quiet", "--always-copy"]
                 source = ["--channel", "conda-forge", f"python={version}"]
@@ -44,7 +45,8 @@ class Image:
                 *sources, target = rest.split()
                 subprocess.run(["cp", "-r", *sources, self.folder / target], check=True)
             case "RUN":
-                env = environment() | self.env
+                # The host's Rust builds orjson where its glibc is older than the image's.
+                env = environment() | {"PATH": f"{self.env['PATH']}:{os.environ['PATH']}"}
                 subprocess.run(rest, shell=True, check=True, cwd=self.folder, env=env)
             case "ENV":
                 pairs = shlex.split(rest.replace("$PATH", self.env["PATH"]))
