@@ -4,7 +4,7 @@ Run it as root, with micromamba, docker-compose, nginx and Postgres installed:
     .venv/bin/python -m scripts.check_image
 
 The image's folders move into a temporary one, and every address becomes a loopback one.
-The base image is stood in for by conda-forge's build of the same Python.
+Python comes from conda-forge, in the base image's version.
 """
 
 import json
