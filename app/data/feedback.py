@@ -159,6 +159,13 @@ class TrainingData:
     def ratings(self) -> TrainingData:
         return self.select(is_rating(self.kinds)) if self.has_events else self
 
+    def in_time_order(self) -> TrainingData:
+        """With each user's rows oldest first. If they are so already, nothing is copied."""
+        keys = self.users.astype(np.int64) << 32 | self.times
+        if (keys[1:] >= keys[:-1]).all():
+            return self
+        return replace(self, **self.rows.select(np.argsort(keys, kind="stable"))._asdict())
+
     def interest_counts(self) -> Floats:
         """Each item's number of rows that show interest."""
         counted = self.items[shows_interest(self.kinds)]

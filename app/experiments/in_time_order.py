@@ -9,7 +9,7 @@ from app.data.feedback import TrainingData, is_rating, shows_interest
 from app.data.metrics import Sample, list_metrics
 from app.lists.query import ListQuery, RankBy
 from app.lists.recommender import Recommender
-from app.training.asks import MAX_ASKS, Ask, Timeline, in_time_order
+from app.training.asks import MAX_ASKS, Ask, Timeline, Walk
 from app.training.backtest import grading_of, list_for
 from app.training.held_out import NO_ITEM, HeldOut, LikedRatings, Scored
 
@@ -19,9 +19,9 @@ class InTimeOrder(HeldOut):
 
     def __init__(self, data: TrainingData, is_test: Mask, liking: LikedRatings, k: int) -> None:
         super().__init__(data.select(~is_test), data.select(is_test), liking, k)
-        self._timeline = timeline = Timeline(in_time_order(data), grading_of(data))
+        timeline = Timeline(data.in_time_order(), grading_of(data))
         first = np.searchsorted(timeline.data.times[timeline.starts], self.test.times.min())
-        self._moments = timeline.sample(int(first), len(timeline), MAX_ASKS)
+        self._walk = Walk(timeline, timeline.sample(int(first), len(timeline), MAX_ASKS))
 
     def answer(self, recommender: Recommender, rank_by: RankBy | None) -> Scored:
         scored = super().answer(recommender, None)
@@ -30,7 +30,7 @@ class InTimeOrder(HeldOut):
         lists = np.full((len(self._asking_users), self.k), NO_ITEM, np.int32)
         hits, gains, best_gains = np.zeros((3, *lists.shape))
         relevant_counts: list[int] = []
-        for ask in self._timeline.walk(self._moments):
+        for ask in self._walk.asks():
             if wanted := self._wanted(ask):
                 row, best = len(relevant_counts), sorted(wanted.values(), reverse=True)[: self.k]
                 listed = list_for(recommender, ask, ListQuery(self.k, rank_by=rank_by)).tolist()
@@ -53,8 +53,7 @@ class InTimeOrder(HeldOut):
 
     @cached_property
     def _asking_users(self) -> Ints:
-        asks = self._timeline.walk(self._moments)
-        return np.array([ask.user for ask in asks if self._wanted(ask)], np.int32)
+        return np.array([ask.user for ask in self._walk.asks() if self._wanted(ask)], np.int32)
 
     def _wanted(self, ask: Ask) -> dict[int, float]:
         """The gains of the relevant items that were new to the user."""

@@ -23,7 +23,7 @@ from app.lists.snapshot import Snapshot
 from app.ratings.models.base import Model
 from app.ratings.models.biases import Biases
 from app.ratings.models.registry import MODELS, build_model
-from app.training.asks import in_time_order, trend_of
+from app.training.asks import trend_of
 from app.training.backtest import QUICK_RATING_MODEL, train_ranker
 from app.training.held_out import HeldOut
 
@@ -186,7 +186,7 @@ def _run_trial(spec: ModelSpec, fold: HeldOut, catalogue: Catalogue, lists: bool
     rank_by: RankBy = "rating" if spec.predicts_ratings else "relevance"
     recommender = Recommender(snapshot, catalogue)
     if not spec.predicts_ratings:
-        recommender.trend = trend_of(in_time_order(fold.train))
+        recommender.trend = trend_of(fold.train.in_time_order())
     samples, listed = fold.answer(recommender, rank_by if lists else None)
     if not spec.predicts_ratings:
         samples = {name: sample for name, sample in samples.items() if name not in RATING_METRICS}

@@ -83,8 +83,9 @@ class Log:
 
         entries = np.arange(len(self.weights), dtype=np.int32)
         shape = len(summary.starts) - 1, count
-        by_item = scipy.sparse.csr_array((entries, summary.items, summary.starts), shape).tocsc()
-        users, entries = by_item.indices.astype(np.int32), by_item.data
+        starts = summary.starts.astype(np.int32)  # or SciPy widens every index to 64 bits
+        by_item = scipy.sparse.csr_array((entries, summary.items, starts), shape).tocsc()
+        users, entries = by_item.indices, by_item.data
         width = int(np.clip(_ALL_NEAR // count, _MIN_NEAR, _MAX_NEAR))
         gram = np.zeros((head_size, head_size), np.float32)
         linked = np.zeros((2, count, width), np.int32)  # for `near`, and for `next`

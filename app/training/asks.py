@@ -1,8 +1,8 @@
 """The asks of a backtest: moments at which a list is asked for, and what the user did next."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from copy import deepcopy
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -44,12 +44,6 @@ class Ask(NamedTuple):
     among_new_items: bool = False
 
 
-def in_time_order(data: TrainingData) -> TrainingData:
-    """Each user's rows oldest first, which is what this file and `Log` expect."""
-    order = np.argsort(data.users.astype(np.int64) << 32 | data.times, kind="stable")
-    return replace(data, **data.rows.select(order)._asdict())
-
-
 def is_liked(rows: History, grading: Grading) -> Mask:
     liked = np.where(is_rating(rows.kinds), grading.grades(rows.values) >= LIKED_GRADE, True)
     return liked & shows_interest(rows.kinds)
@@ -79,7 +73,10 @@ def _counted_in_trend(data: TrainingData) -> Longs:
 
 
 class Timeline:
-    """A log as moments in time order. A moment is all that one user did in one second."""
+    """A log as moments in time order. A moment is all that one user did in one second.
+
+    `data` has each user's rows oldest first.
+    """
 
     def __init__(self, data: TrainingData, grading: Grading) -> None:
         self.data = data
@@ -115,28 +112,38 @@ class Timeline:
         moments = moments[~is_short | (np.cumsum(is_short) <= most_short)][:count]
         return np.sort(moments[np.cumsum(self.earlier_rows[moments]) <= _MAX_HISTORY_ROWS])
 
-    def walk(self, moments: Longs) -> Iterator[Ask]:
-        """Asks before each of the moments. An item exists from its first feedback."""
-        if not len(moments):
-            return
-        data, first = self.data, moments[0]
-        is_past = self.moment_of_row < first
-        counted = is_past & self.is_counted
-        trend = Trend(data.times[counted], data.items[counted])
-        exists = np.bincount(data.items[is_past], minlength=data.item_count) > 0
-        rows = np.flatnonzero(~is_past & (self.moment_of_row < moments[-1]))
-        rows = rows[np.argsort(self.moment_of_row[rows], kind="stable")]
-        edges = np.searchsorted(self.moment_of_row[rows], moments)
-        for moment, (start, end) in zip(moments, pairwise([0, *edges]), strict=True):
-            passed = rows[start:end]
+
+class Walk:
+    """An ask before each of a timeline's `moments`. An item exists from its first feedback.
+
+    It keeps only the rows that lie among those moments, so the timeline can be freed.
+    """
+
+    def __init__(self, timeline: Timeline, moments: Longs) -> None:
+        self._data = data = timeline.data
+        self._starts, self._sizes = timeline.starts[moments], timeline.sizes[moments]
+        first, last = (moments[0], moments[-1]) if len(moments) else (0, 0)
+        is_past = timeline.moment_of_row < first
+        counted = is_past & timeline.is_counted
+        self._trend = Trend(data.times[counted], data.items[counted])
+        self._exists = np.bincount(data.items[is_past], minlength=data.item_count) > 0
+
+        rows = np.flatnonzero(~is_past & (timeline.moment_of_row < last))
+        self._rows = rows = rows[np.argsort(timeline.moment_of_row[rows], kind="stable")]
+        self._is_counted = timeline.is_counted[rows]
+        self._edges = np.searchsorted(timeline.moment_of_row[rows], moments)
+
+    def asks(self) -> Iterator[Ask]:
+        data, trend, exists = self._data, deepcopy(self._trend), self._exists.copy()
+        steps = pairwise([0, *self._edges])
+        for row, size, (start, end) in zip(self._starts, self._sizes, steps, strict=True):
+            passed = self._rows[start:end]
             exists[data.items[passed]] = True
-            passed = passed[self.is_counted[passed]]
-            trend.add(data.times[passed], data.items[passed])
-            row = self.starts[moment]
+            counted = passed[self._is_counted[start:end]]
+            trend.add(data.times[counted], data.items[counted])
             user = int(data.users[row])
             history = data.rows.select(slice(data.user_starts[user], row))
-            wanted = data.rows.select(slice(row, row + self.sizes[moment]))
-            yield Ask(user, history, wanted, trend, exists)
+            yield Ask(user, history, data.rows.select(slice(row, row + size)), trend, exists)
 
 
 @dataclass
@@ -158,7 +165,7 @@ def windows_of(data: TrainingData, catalogue: Catalogue, grading: Grading) -> li
     return [
         Window(
             timeline.moment_of_row < first,
-            partial(timeline.walk, timeline.sample(first, end, MAX_ASKS // count)),
+            Walk(timeline, timeline.sample(first, end, MAX_ASKS // count)).asks,
         )
         for first, end in pairwise(edges.tolist())
     ]

@@ -21,7 +21,7 @@ from app.lists.signals.trend import HALF_LIVES, Trending
 from app.lists.snapshot import Snapshot
 from app.lists.taste import ALL, Grading, taste_of
 from app.ratings.models.bayes import BayesianBiasSVD
-from app.training.asks import Ask, in_time_order, is_liked, is_short_visit, windows_of
+from app.training.asks import Ask, is_liked, is_short_visit, windows_of
 from app.training.details import MIN_SCORED_USERS
 
 LIST_LENGTH = 10
@@ -93,7 +93,7 @@ def train_ranker(
     progress: Progress = quiet,
 ) -> tuple[Ranker, ListScores | None]:
     grading = grading_of(data, scale)
-    data = in_time_order(without_deleted(data, catalogue))
+    data = without_deleted(data, catalogue).in_time_order()
     if not len(data):
         return Ranker.untrained(np.zeros(data.item_count, np.float32), grading), None
 
@@ -124,10 +124,11 @@ def _backtest(
         progress("backtest", number / len(windows))
         if not len(past := data.select(window.past)):
             continue
+        if number == 0 and past.has_ratings:  # before the log, so the two do not add up in memory
+            ratings = QUICK_RATING_MODEL.fit(past).scorer
         log = Log(past, catalogue, grading)
         if number == 0:
             grading = log.grading = _learn_kind_weights(log, window.asks())
-            ratings = QUICK_RATING_MODEL.fit(past).scorer if past.has_ratings else None
         recommender = Recommender(Snapshot(ratings, Ranker.fit(log)), catalogue)
         del log, past
         records += _record(recommender, window.asks(), live)

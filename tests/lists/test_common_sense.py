@@ -10,7 +10,7 @@ from app.lists.query import ListQuery
 from app.lists.recommender import Recommender
 from app.lists.snapshot import Snapshot
 from app.ratings.models.bayes import BayesianBiasSVD
-from app.training.asks import in_time_order, trend_of
+from app.training.asks import trend_of
 from app.training.backtest import train_ranker
 
 GENRES, PER_GENRE, DAY = 10, 40, 86_400
@@ -42,7 +42,7 @@ def served(rows, items=None):
     ranker, scores = train_ranker(data, catalogue, RatingRange(1, 5))
     ratings = BayesianBiasSVD(sweeps=20).fit(data).scorer if data.has_ratings else None
     return (
-        Recommender(Snapshot(ratings, ranker), catalogue, trend_of(in_time_order(data))),
+        Recommender(Snapshot(ratings, ranker), catalogue, trend_of(data.in_time_order())),
         data,
         scores,
     )

@@ -19,13 +19,12 @@ from app.lists.signals.trend import HALF_LIVES, Trend
 from app.lists.snapshot import Snapshot
 from app.lists.taste import ALL, Grading
 from app.lists.words import count_words, split_words
-from app.training.asks import in_time_order
 from app.training.held_out import catalogue_of
 from tests.synthetic import synthetic_ratings
 
 ITEMS = 80
 RATINGS = synthetic_ratings(2000, 150, ITEMS)
-DATA = in_time_order(replace(RATINGS, kinds=RATINGS.kinds + np.uint8(Kind.PURCHASE)))
+DATA = replace(RATINGS, kinds=RATINGS.kinds + np.uint8(Kind.PURCHASE)).in_time_order()
 
 
 def new_log():

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,10 @@ from app.settings import Settings
 from app.store import histories, lease
 from app.store.feedback import write_feedback
 from app.training import memory
+from app.training.asks import windows_of
+from app.training.backtest import grading_of
+from app.training.held_out import catalogue_of
+from tests.synthetic import synthetic_ratings
 
 GB = 10**9
 
@@ -66,3 +72,17 @@ def test_the_newest_rows_that_fit_are_trained_on(serve, database_url, store, mon
     assert "newest 100 of 600 rows" in model["warning"]
     assert model["active"]["rating_distribution"] == [{"rating": 5, "count": 100}]
     assert client.listed("u0") == [], "the user's older ratings still count"
+
+
+def test_a_backtest_keeps_no_copy_of_the_rows_while_its_models_are_fitted():
+    data = synthetic_ratings(600_000, 5000, 1000).in_time_order()
+    catalogue, grading = catalogue_of(data), grading_of(data)
+    windows_of(data, catalogue, grading)  # compiles the kernels
+
+    tracemalloc.start()
+    kept = windows_of(data.in_time_order(), catalogue, grading)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert len([*kept[0].asks()]) > 1000
+    assert held < 5 * len(data), "a row itself takes 17 bytes"
