@@ -18,6 +18,7 @@ from app.lists.signals.base import NO_ITEMS, Assessment, Request, Signal
 
 HALF_LIVES = (32, 256, 2048, 16384)
 _DECAYS = 2 ** (-1 / np.array(HALF_LIVES))  # with each row
+_MIN_WEIGHT = 1e-300  # arithmetic is slow on floats that are any closer to zero
 WINDOW = 8 * HALF_LIVES[-1]  # older rows would count for under half a percent
 _ROOM = 8192  # rows between recounts. It keeps the weights of the shortest half-life finite
 _MIN_BULK_ROWS = 2048  # a guess: a log that starts with this many rows of one second was undated
@@ -164,17 +165,17 @@ class Trending(Signal):
 def _add_rows(
     sums: Doubles, times: Seconds, items: Ints, start: int, end: int, base: int, sign: int
 ) -> None:
-    while start < end:
-        stop = start + 1
-        while stop < end and times[stop] == times[start]:
-            stop += 1
-        for column, half_life in enumerate(HALF_LIVES):
-            rate, size = np.log(2.0) / half_life, stop - start
-            mean = np.expm1(-rate * size) / np.expm1(-rate) / size if size > 1 else 1.0
-            weight = sign * mean * np.exp(rate * (stop - 1 - base))
-            for row in range(start, stop):
-                sums[items[row], column] += weight
-        start = stop
+    """Goes from the newest row back, so that each weight is the last one times the decay."""
+    for column, half_life in enumerate(HALF_LIVES):
+        stop, weight = end, 2 ** ((end - 1 - base) / half_life)
+        while stop > start and weight > _MIN_WEIGHT:
+            first, total = stop, 0.0
+            while first > start and times[first - 1] == times[stop - 1]:
+                first, total = first - 1, total + weight
+                weight = max(weight * _DECAYS[column], _MIN_WEIGHT)
+            for row in range(first, stop):
+                sums[items[row], column] += sign * total / (stop - first)
+            stop = first
 
 
 @kernel
