@@ -76,8 +76,9 @@ def test_by_keyboard_stars_are_one_stop_and_curl_can_be_copied(page, visit, demo
     body = json.loads(shlex.split(page.evaluate("navigator.clipboard.readText()"))[-1])
     assert body["ratings"] == [{"item_id": "fantasy-1", "rating": 5}]
 
-    page.get_by_role("radio", name="5 of 5").first.press("Space")
+    card(page, "Your ratings").get_by_role("radio", name="5 of 5").press("Space")
     expect(page.get_by_text("Because of")).to_have_count(0)
+    expect(card(page, "Your ratings").locator(":focus")).to_have_count(1)
     assert demo.model()["data"] == before
 
 

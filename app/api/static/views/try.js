@@ -14,6 +14,8 @@ function choose(item, stars) {
   const changed = new Map(chosen.value);
   if (stars) changed.set(item.item_id, { item, stars });
   else changed.delete(item.item_id);
+  // A row that is taken back disappears, and would take the keyboard's focus with it.
+  if (!stars) document.activeElement.closest(".chosen")?.focus();
   chosen.set(changed);
 }
 
@@ -57,9 +59,11 @@ export function TryIt({ model }) {
           <//>
         <//>
         <${Card} title=${hasRatings ? "Your ratings" : "Your clicks"}>
-          <${Rows} ifNone="None yet. Pressing again takes one back.">
-            ${[...choices.values()].map(({ item }) => row(item))}
-          <//>
+          <div class="chosen" tabindex="-1">
+            <${Rows} ifNone="None yet. Pressing again takes one back.">
+              ${[...choices.values()].map(({ item }) => row(item))}
+            <//>
+          </div>
         <//>
         ${choices.size > 0 && list.data && html`<${Glimpse} items=${list.data.items} />`}
       </div>
