@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from app.data import batch
 from app.data.aliases import Floats, Ints, Longs, Seconds
 from app.data.feedback import TrainingData
 from app.kernels.jit import in_parallel, kernel, thread_count
@@ -50,11 +51,11 @@ class PairCounts(NamedTuple):
 
 
 class Log:
-    """`data` has each user's rows oldest first."""
+    """`data` has each user's rows oldest first. It is not kept, so the caller may free it."""
 
     def __init__(self, data: TrainingData, catalogue: Catalogue, grading: Grading) -> None:
-        self.data, self.catalogue, self.grading = data, catalogue, grading
-        self.item_count = data.item_count
+        self.catalogue, self.grading = catalogue, grading
+        self.item_count, self.returns = data.item_count, _returns(data)
         self.summary = summary = summarise(data.rows, data.user_starts, grading, self.item_count)
         self.support = np.bincount(summary.items, minlength=self.item_count).astype(np.int32)
 
@@ -132,6 +133,15 @@ class Log:
         common = np.argsort(-counts, kind="stable")[:_MAX_WORDS]
         common = common[counts[common] >= _MIN_ITEMS_OF_A_WORD]
         return items, [index.vocabulary[word] for word in common.tolist()], marks[common]
+
+
+def _returns(data: TrainingData) -> Longs:
+    """For each item, its rows beyond one for each user and kind."""
+    if not data.has_events:
+        return np.zeros(data.item_count, np.int64)
+    row_slots = np.sort(batch.slots(data.users, data.kinds, data.items))
+    repeated = row_slots[1:][np.diff(row_slots) == 0]
+    return np.bincount(repeated % batch.MAX_ITEMS, minlength=data.item_count)
 
 
 def _head_size(rows: int) -> int:

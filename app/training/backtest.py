@@ -127,10 +127,11 @@ def _backtest(
         if number == 0 and past.has_ratings:  # before the log, so the two do not add up in memory
             ratings = QUICK_RATING_MODEL.fit(past).scorer
         log = Log(past, catalogue, grading)
+        del past
         if number == 0:
             grading = log.grading = _learn_kind_weights(log, window.asks())
         recommender = Recommender(Snapshot(ratings, Ranker.fit(log)), catalogue)
-        del log, past
+        del log
         records += _record(recommender, window.asks(), live)
     return grading, records
 

@@ -5,8 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from app.data.aliases import Doubles, Floats, Ints, Longs
-from app.data.batch import MAX_ITEMS, slots
+from app.data.aliases import Doubles, Floats, Ints
 from app.data.feedback import shows_interest
 from app.lists.log import Log
 from app.lists.signals.base import NO_ITEMS, Assessment, Request, Signal
@@ -49,7 +48,7 @@ class Popularity(Signal):
             np.log1p(users),
             above_usual(np.log(log.recency)),
             above_usual(summary.likings),
-            np.sqrt(_returns(log) / (log.support + _FEW_USERS)),
+            np.sqrt(log.returns / (log.support + _FEW_USERS)),
         ]
         return cls(np.pad(np.array(columns, np.float32), ((0, 0), (0, 1))))
 
@@ -66,13 +65,3 @@ class Popularity(Signal):
             columns[-2:] = usual[:, None]
 
         return Assessment(NO_ITEMS, describe)
-
-
-def _returns(log: Log) -> Longs:
-    """For each item, its rows beyond one for each user and kind."""
-    data = log.data
-    if not data.has_events:
-        return np.zeros(log.item_count, np.int64)
-    row_slots = np.sort(slots(data.users, data.kinds, data.items))
-    repeated = row_slots[1:][np.diff(row_slots) == 0]
-    return np.bincount(repeated % MAX_ITEMS, minlength=log.item_count)
