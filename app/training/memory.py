@@ -14,7 +14,7 @@ from app.kernels.jit import MAX_ROWS_SIDE_BY_SIDE
 
 # Fitted to the peaks of the default model on 1 and 10 million synthetic ratings, and raised by a
 # tenth. Rows past the first 20 million cost less, since the two parts are then fitted in turn.
-# Their figure leaves room: 100 million ratings peaked at 16 GB, where these rules allow 20.
+# Their figure leaves room: 100 million ratings peaked at 12 GB, where these rules allow 20.
 _FIXED_BYTES, _BYTES_PER_USER, _BYTES_PER_ITEM = 800_000_000, 770, 2200
 _BYTES_PER_CHARACTER = 12  # of items' text, with its words' index; a guess that allows for Chinese
 _BYTES_PER_ROW, _BYTES_PER_LATER_ROW = 230, 140
