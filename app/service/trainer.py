@@ -216,7 +216,7 @@ def train_and_publish(
     sizes = our_lease.status.user_count, our_lease.status.item_count, count_characters(store)
     max_rows = rows_that_fit(available_memory(), *sizes)
     with ThreadPoolExecutor(1) as thread:  # the database works while the models are imported
-        # Sorted here, so that training holds the rows in one order only.
+        # Sorting here spares the backtest a sorted copy of every row.
         reading = thread.submit(
             lambda: read_training_data(store, progress, max_rows).in_time_order()
         )

@@ -116,7 +116,7 @@ class Timeline:
 class Walk:
     """An ask before each of a timeline's `moments`. An item exists from its first feedback.
 
-    It keeps only the rows that lie among those moments, so the timeline can be freed.
+    It does not keep the timeline, which takes more memory than the rows themselves.
     """
 
     def __init__(self, timeline: Timeline, moments: Longs) -> None:

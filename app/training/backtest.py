@@ -127,7 +127,7 @@ def _backtest(
         if number == 0 and past.has_ratings:  # before the log, so the two do not add up in memory
             ratings = QUICK_RATING_MODEL.fit(past).scorer
         log = Log(past, catalogue, grading)
-        del past
+        del past  # fitting the ranker needs the memory
         if number == 0:
             grading = log.grading = _learn_kind_weights(log, window.asks())
         recommender = Recommender(Snapshot(ratings, Ranker.fit(log)), catalogue)
